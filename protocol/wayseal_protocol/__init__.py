@@ -1,0 +1,1 @@
+"""What nodes, clients and verifiers must agree on, byte for byte. Nothing here does I/O."""

@@ -1,0 +1,147 @@
+"""Batches of evidence: what the header says of one, and the layout of its sealed payload.
+
+A payload is the length of its front in four bytes, the front, then the body. The body is the records' bytes, one
+after another, encrypted. The front holds the capsule that leads to the batch's key, and the encrypted manifest:
+one `Opening` for each record. The header's `root` is the Merkle root over those openings, so one of them, with
+its path, ties one record to the chain and shows nothing of the others.
+"""
+
+import re
+from hashlib import sha256
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
+
+from wayseal_protocol.errors import Refused, Unproved
+from wayseal_protocol.keys import derive
+from wayseal_protocol.leaf import TransactionLeaf
+from wayseal_protocol.limits import MAX_BATCH_RECORDS, MAX_INLINE_BYTES
+from wayseal_protocol.merkle import Tree
+from wayseal_protocol.payload import PayloadRef
+from wayseal_protocol.sealing import decrypt, encrypt
+from wayseal_protocol.transaction import Header, read_header, transaction_id
+from wayseal_protocol.wire import Bytes, Count, Hash, Id, Name, Nonce, TimeMs, Wire, decode, encode
+
+BODY_CONTEXT = b"wayseal/batch/body"
+_MANIFEST_CONTEXT = b"wayseal/batch/manifest"
+MAX_NAME_CHARACTERS = 255
+_RECORD_ID = re.compile(r"([0-9a-f]{64})-(0|[1-9][0-9]{0,3})")
+
+
+class Batch(Wire, frozen=True):
+    """The argument of `evidence.submit`."""
+
+    order: Id
+    kind: Name
+    root: Hash
+    count: Annotated[int, Meta(ge=1, le=MAX_BATCH_RECORDS)]
+    start_ms: TimeMs
+    end_ms: TimeMs
+    """The claimed times of capture, both included."""
+    stream: Nonce
+    first: Count
+    """The sequence number, within the stream, of the first record."""
+    previous: Annotated[bytes, Meta(max_length=32)]
+    """The id of the stream's previous batch; empty for its first."""
+    anchor_size: Count
+    anchor_root: Annotated[bytes, Meta(max_length=32)]
+    """The newest checkpoint of the notary chain that the vehicle knew when it signed."""
+
+
+class Accepted(Wire, frozen=True):
+    """The result of `evidence.submit`."""
+
+    vehicle: str
+    after_ms: TimeMs
+    """The time of the anchor's block, or 0 if the chain has no such checkpoint."""
+    conflicts_with: bytes
+    """The id of an earlier batch that claims the same place in the stream, or empty."""
+
+
+class Opening(Wire, frozen=True):
+    """What a record's commitment hides."""
+
+    salt: Nonce
+    sha256: Hash
+    size: Count
+    time_ms: TimeMs
+    name: Annotated[str, Meta(max_length=MAX_NAME_CHARACTERS)]
+
+    def commitment(self) -> bytes:
+        """The record's leaf hash in its batch's tree. Every field but the last has a fixed width."""
+        fields = (self.salt, self.sha256, self.size.to_bytes(8), self.time_ms.to_bytes(8), self.name.encode())
+        return sha256(b"\x00%b%b%b%b%b" % fields).digest()
+
+
+def records_tree(openings: list[Opening]) -> Tree:
+    return Tree.of(map(Opening.commitment, openings))
+
+
+class Front(Wire, frozen=True):
+    format: Literal[1]
+    capsule: bytes
+    manifest: bytes
+
+    def open_manifest(self, key: bytes, batch: Batch) -> list[Opening]:
+        """The openings, checked against what the vehicle signed."""
+        openings = decode(decrypt(key, _MANIFEST_CONTEXT, self.manifest), list[Opening], "manifest")
+        if len(openings) != batch.count or records_tree(openings).root() != batch.root:
+            raise Unproved("unreadable", "the payload's records are not those that the vehicle signed for")
+        return openings
+
+
+def capsule_context(network: bytes, order: str) -> bytes:
+    return b"wayseal/batch" + network + order.encode()
+
+
+def batch_key(secret: bytes, signer: bytes, nonce: bytes) -> bytes:
+    # With the signer bound, a vehicle that copies another's capsule and nonce does not get to share its key.
+    return derive(secret, b"batch" + signer + nonce)
+
+
+def write_front(capsule: bytes, key: bytes, openings: list[Opening]) -> bytes:
+    front = encode(Front(1, capsule, encrypt(key, _MANIFEST_CONTEXT, encode(openings))))
+    return len(front).to_bytes(4) + front
+
+
+def front_end(start: Bytes) -> int:
+    """Where the body begins, from a payload's first four bytes."""
+    end = 4 + int.from_bytes(start[:4])
+    if end > MAX_INLINE_BYTES:
+        raise Unproved("unreadable", "the payload's manifest is larger than any batch can have")
+    return end
+
+
+def read_front(start: bytes) -> Front:
+    return decode(memoryview(start)[4 : front_end(start)], Front, "payload")
+
+
+class Notarised(NamedTuple):
+    """A batch as the chain recorded it."""
+
+    id: bytes
+    header: Header
+    payload: PayloadRef
+    batch: Batch
+    accepted: Accepted
+
+    @classmethod
+    def read(cls, leaf: TransactionLeaf) -> "Notarised":
+        header = read_header(leaf.header)
+        if (header.contract, header.function) != ("evidence", "submit") or header.payload is None:
+            raise Refused("not-evidence", "the transaction is not a batch of evidence")
+        if leaf.outcome.error:
+            raise Refused(leaf.outcome.error, f"the chain rejected this batch: {leaf.outcome.error}")
+        (batch,) = decode(header.arguments, tuple[Batch], "batch")
+        accepted = decode(leaf.outcome.result, Accepted, "result")
+        return cls(transaction_id(leaf.header), header, header.payload, batch, accepted)
+
+
+def record_id(transaction: bytes, index: int) -> str:
+    return f"{transaction.hex()}-{index}"
+
+
+def parse_record_id(record: str) -> tuple[bytes, int]:
+    if not (match := _RECORD_ID.fullmatch(record.strip().lower())):
+        raise Refused("malformed", f"{record!r} is not a record id: 64 hex digits, a dash and a number")
+    return bytes.fromhex(match[1]), int(match[2])

@@ -1,0 +1,59 @@
+"""MessagePack structs that are validated as they decode."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from wayseal_protocol.errors import Refused
+from wayseal_protocol.limits import MAX_TIME_MS
+
+T = TypeVar("T")
+Bytes = bytes | bytearray | memoryview
+
+NAME_PATTERN = r"\A[a-z0-9][a-z0-9._-]{0,63}\Z"
+
+Chain = Literal["key", "notary"]
+CHAINS: tuple[Chain, ...] = ("key", "notary")
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Nonce = Annotated[bytes, Meta(min_length=16, max_length=16)]
+Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+TimeMs = Annotated[int, Meta(ge=0, le=MAX_TIME_MS)]
+
+
+class Wire(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True, gc=False):
+    """A struct that travels as an array of its fields, in order."""
+
+
+encode: Callable[[object], bytes] = msgspec.msgpack.Encoder().encode
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(shape)
+
+
+def decode(data: Bytes | msgspec.Raw, shape: type[T], what: str) -> T:
+    """Decode `data` as `shape`, or refuse it as a malformed `what`."""
+    try:
+        value: T = _decoder(shape).decode(data)  # type: ignore[arg-type]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refused("malformed", f"malformed {what}: {error}") from None
+    return value
+
+
+def decode_json(text: bytes, shape: type[T], what: str) -> T:
+    """Like `decode`, for the JSON files that people handle."""
+    try:
+        return msgspec.json.decode(text.decode("utf-8-sig"), type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refused("malformed", f"malformed {what}: {error}") from None
+
+
+def encode_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
