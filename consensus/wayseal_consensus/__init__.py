@@ -1,0 +1,1 @@
+"""Raft as a pure state machine: messages and ticks go in, writes and messages come out."""
