@@ -1,0 +1,1 @@
+"""Contracts: the interface that all of them share, and the built-in ones."""

@@ -1,0 +1,37 @@
+"""The built-in contracts: ordinary, trusted Python."""
+
+from wayseal_contracts.abi import Contract
+from wayseal_contracts.builtin import (
+    access,
+    accidents,
+    deployments,
+    evidence,
+    exports,
+    fleet,
+    governance,
+    imports,
+    members,
+    nodes,
+    orders,
+    payloads,
+    retention,
+    topics,
+)
+
+_MODULES = (
+    access,
+    accidents,
+    deployments,
+    evidence,
+    exports,
+    fleet,
+    governance,
+    imports,
+    members,
+    nodes,
+    orders,
+    payloads,
+    retention,
+    topics,
+)
+BUILT_IN: dict[str, Contract] = {module.contract.name: module.contract for module in _MODULES}

@@ -1,0 +1,5 @@
+"""The accidents contract."""
+
+from wayseal_contracts.abi import Contract
+
+contract = Contract("accidents")

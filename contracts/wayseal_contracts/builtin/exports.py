@@ -1,0 +1,5 @@
+"""The exports contract."""
+
+from wayseal_contracts.abi import Contract
+
+contract = Contract("exports")

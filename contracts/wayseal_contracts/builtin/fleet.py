@@ -1,0 +1,5 @@
+"""The fleet contract."""
+
+from wayseal_contracts.abi import Contract
+
+contract = Contract("fleet")

@@ -1,0 +1,40 @@
+"""Storage keys as bytes that sort like the keys, and of which no whole key is a prefix of an unrelated one."""
+
+from collections.abc import Iterable
+
+KeyPart = str | bytes | int
+
+_BYTES, _TEXT, _INTEGER = b"\x01", b"\x02", b"\x03"
+_INTEGER_OFFSET = 1 << 63
+
+
+def encode_key(parts: Iterable[KeyPart]) -> bytes:
+    """Integers must fit 64 bits with sign."""
+    key = b""
+    for part in parts:
+        if isinstance(part, str):
+            key += b"%b%b\x00\x00" % (_TEXT, part.encode().replace(b"\x00", b"\x00\xff"))
+        elif isinstance(part, int):
+            key += _INTEGER + (part + _INTEGER_OFFSET).to_bytes(8)
+        else:
+            key += b"%b%b\x00\x00" % (_BYTES, part.replace(b"\x00", b"\x00\xff"))
+    return key
+
+
+def decode_key(key: bytes) -> tuple[KeyPart, ...]:
+    parts: list[KeyPart] = []
+    while key:
+        tag, key = key[:1], key[1:]
+        if tag == _INTEGER:
+            parts.append(int.from_bytes(key[:8]) - _INTEGER_OFFSET)
+            key = key[8:]
+        else:
+            escaped, _, key = key.partition(b"\x00\x00")
+            data = escaped.replace(b"\x00\xff", b"\x00")
+            parts.append(data.decode() if tag == _TEXT else data)
+    return tuple(parts)
+
+
+def prefix_end(prefix: bytes) -> bytes:
+    """A key above all that start with these whole parts."""
+    return prefix + b"\xff"

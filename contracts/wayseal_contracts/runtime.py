@@ -1,0 +1,74 @@
+"""Runs transactions and views against a chain's state."""
+
+from wayseal_contracts.abi import Function
+from wayseal_contracts.builtin import BUILT_IN, nodes, register, topics
+from wayseal_contracts.call import Block, Call
+from wayseal_contracts.state import State
+from wayseal_protocol.charter import SignedCharter
+from wayseal_protocol.errors import Refused, WaysealError
+from wayseal_protocol.facts import Identity
+from wayseal_protocol.leaf import Outcome, TransactionLeaf
+from wayseal_protocol.limits import MAX_CALL_BYTES
+from wayseal_protocol.merkle import leaf_hash
+from wayseal_protocol.transaction import Header, Transaction
+from wayseal_protocol.wire import Chain, encode
+
+_NO_RESULT = encode(None)
+
+
+def write_genesis(state: State, genesis: SignedCharter, chain: Chain) -> None:
+    nodes.install_genesis(state, genesis, chain)
+
+
+def find_function(chain: Chain, contract: str, name: str) -> Function:
+    function = BUILT_IN[contract].functions.get(name) if contract in BUILT_IN else None
+    if function is None or chain not in function.chains:
+        raise Refused("unknown-function", f"the {chain} chain has no function {contract}.{name[:64]}")
+    return function
+
+
+def _run(state: State, block: Block, transaction: Transaction, header: Header, id: bytes, position: int) -> Outcome:
+    signer = register.identify(state, header.signer)
+    if (size := len(transaction.header)) > MAX_CALL_BYTES and signer.role != "node":
+        raise Refused("too-large", f"the header has {size:,} bytes; the limit is {MAX_CALL_BYTES:,}")
+    function = find_function(block.chain, header.contract, header.function)
+    if function.is_view:
+        raise Refused("is-view", f"{header.contract}.{header.function} only reads, so it takes no transaction")
+    payload = header.payload
+    if (payload is None) != (function.payload == "none") or (
+        payload and function.payload == "inline" and not payload.inline
+    ):
+        wanted = {"none": "no payload", "inline": "an inline payload", "any": "a payload"}[function.payload]
+        raise Refused("bad-payload", f"{header.contract}.{header.function} takes {wanted}")
+    call = Call(state, block, signer, id, position, payload)
+    result = function.invoke(call, header.arguments)
+    links = tuple([topics.next_link(state, topic) for topic in call.topics])
+    return Outcome("", result, tuple(call.events), links, call.gas)
+
+
+def execute(
+    state: State, block: Block, transaction: Transaction, header: Header, id: bytes, position: int
+) -> tuple[Outcome, bytes, bytes, WaysealError | None]:
+    """Run a transaction whose signature has been checked.
+
+    Returns its outcome, its leaf, the leaf's hash and, if it failed and so changed nothing, the reason.
+    """
+    savepoint = state.savepoint()
+    failure = None
+    try:
+        outcome = _run(state, block, transaction, header, id, position)
+    except WaysealError as error:
+        state.roll_back(savepoint)
+        outcome, failure = Outcome(error.code, _NO_RESULT, (), (), 0), error
+    leaf = encode(TransactionLeaf(transaction.header, transaction.signature, block.height, block.time_ms, outcome))
+    digest = leaf_hash(leaf)
+    for link in outcome.links:
+        topics.append(state, link, position, digest)
+    return outcome, leaf, digest, failure
+
+
+def view(state: State, block: Block, reader: Identity, contract: str, name: str, arguments: bytes) -> bytes:
+    function = find_function(block.chain, contract, name)
+    if not function.is_view:
+        raise Refused("not-a-view", f"{contract}.{name} writes, so it needs a transaction")
+    return function.invoke(Call(state, block, reader), arguments)
