@@ -1,0 +1,89 @@
+"""A node's folder: its configuration, the genesis file, its keys, and a folder for each chain."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from wayseal_node import config
+from wayseal_node.config import Config
+from wayseal_node.errors import CannotRun
+from wayseal_node.keys import Keyring, NodeKeys
+from wayseal_node.store.chain import Disk
+from wayseal_node.store.folder import DiskFolder, make_directory
+from wayseal_node.store.pledges import Pledges
+from wayseal_protocol import keyfile
+from wayseal_protocol.charter import SignedCharter, read_genesis
+from wayseal_protocol.errors import Refused
+from wayseal_protocol.keys import SEED_BYTES
+from wayseal_protocol.wire import CHAINS, Chain
+
+
+def write_synced(path: Path, contents: bytes) -> None:
+    """Readable only by its owner."""
+    with closing(DiskFolder(path.parent).create(path.name)) as file:
+        file.write(0, [contents])
+        file.sync()
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        """`path` is the folder or its configuration file."""
+        self.config_file = path / config.FILE_NAME if path.is_dir() else path
+        self.path = self.config_file.parent
+        self.genesis_file = self.path / "genesis.json"
+        self._keys = self.path / "keys"
+        if not self.config_file.is_file():
+            raise Refused("not-a-node", f"{path} is not a node's folder: there is no {self.config_file}")
+
+    @classmethod
+    def create(cls, path: Path, settings: Config, passphrase: str | None = None) -> tuple["Home", NodeKeys]:
+        if path.exists() and any(path.iterdir()):
+            raise Refused("exists", f"{path} is not empty; a new node needs a folder of its own")
+        make_directory(path)
+        for chain in CHAINS:
+            Pledges.create(DiskFolder(path / chain))
+        write_synced(path / config.FILE_NAME, msgspec.toml.encode(settings))
+        home = cls(path)
+        return home, home.add_keys(passphrase)
+
+    def config(self) -> Config:
+        return config.read_config(self.config_file)
+
+    def genesis(self) -> SignedCharter:
+        if not self.genesis_file.is_file():
+            raise Refused("no-genesis", f"copy the network's genesis file to {self.genesis_file}")
+        return read_genesis(self.genesis_file.read_bytes())
+
+    def key_files(self) -> list[Path]:
+        return sorted(self._keys.glob("[0-9]*.key"))
+
+    def add_keys(self, passphrase: str | None) -> NodeKeys:
+        seed, last = secrets.token_bytes(SEED_BYTES), max((int(path.stem) for path in self.key_files()), default=0)
+        write_synced(self._keys / f"{last + 1:04d}.key", keyfile.lock(seed, passphrase))
+        return NodeKeys(seed)
+
+    def keyring(self, passphrase: str | None) -> Keyring:
+        if not (paths := self.key_files()):
+            raise CannotRun("no-keys", f"{self._keys} holds no key file")
+        return Keyring([NodeKeys(keyfile.unlock(path.read_bytes(), passphrase)) for path in paths])
+
+    def disk(self, chain: Chain, *, read_only: bool = False) -> Disk:
+        return Disk.at(self.path / chain, read_only=read_only)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep every other process out of the folder."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Refused("node-running", f"a node is running in {self.path}; stop it first") from None
+            yield
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,22 @@
+"""A block before it is executed: what one Raft entry holds."""
+
+from collections.abc import Iterable
+
+from wayseal_consensus.messages import Entry
+from wayseal_protocol.transaction import Transaction
+from wayseal_protocol.wire import TimeMs, Wire
+
+TRANSACTION_WEIGHT = 4096
+"""Checking and executing a transaction takes about as long as moving this many bytes."""
+
+
+class Proposal(Wire, frozen=True):
+    time_ms: TimeMs
+    transactions: list[Transaction]
+
+
+BlockEntry = Entry[Proposal]
+
+
+def weight_of(transactions: Iterable[Transaction]) -> int:
+    return sum([TRANSACTION_WEIGHT + len(each.header) + len(each.payload or b"") for each in transactions])

@@ -1,0 +1,175 @@
+"""Turning committed blocks into cosigned checkpoints.
+
+The leader signs its newest block as the log and asks the other voters to cosign. With enough answers it publishes
+the checkpoint. One round is open at a time, so under load each covers all the blocks that came during the last.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from wayseal_consensus.raft import Raft
+from wayseal_node.proposal import Proposal
+from wayseal_node.replica.execution import Execution
+from wayseal_node.replica.host import TICK_MS, Host
+from wayseal_node.replica.messages import Cosignature, CosignRequest, Published
+from wayseal_node.replica.witness import Opened, Receipted, Witness
+from wayseal_protocol.errors import Unproved
+from wayseal_protocol.note import join_note, split_note
+
+_RETRY_TICKS = 200 // TICK_MS
+_REPUBLISH_TICKS = 1000 // TICK_MS
+_MAX_OPEN = 16
+_NEVER = 1 << 63
+
+
+@dataclass(slots=True)
+class _Round:
+    opened: Opened
+    lines: dict[str, bytes]
+
+
+class _Heard(NamedTuple):
+    sender: str
+    height: int
+    note: bytes
+
+
+class Cosigning:
+    def __init__(
+        self,
+        raft: Raft[Proposal],
+        execution: Execution,
+        witness: Witness,
+        host: Host,
+        on_receipted: Callable[[], None],
+    ) -> None:
+        self._raft = raft
+        self._execution = execution
+        self._witness = witness
+        self._host = host
+        self._on_receipted = on_receipted
+        self.receipted = witness.receipted
+        self._tick = 0
+        self._rounds: dict[int, _Round] = {}
+        self._opening = False
+        self._opened_at = (-_RETRY_TICKS, -1)
+        """The tick and the height of the last try."""
+        self._requests: dict[int, _Heard] = {}
+        self._published: dict[int, _Heard] = {}
+        """Both by tree size, until the ledger gets there."""
+
+    def tick(self) -> None:
+        self._tick += 1
+        if not self._raft.leading:
+            self._rounds.clear()
+        elif self._tick % _REPUBLISH_TICKS == 0 and self.receipted.note:
+            self._broadcast(Published(self.receipted.height, self.receipted.note))
+
+    def _broadcast(self, message: Published) -> None:
+        for peer in self._raft.leading.followers if self._raft.leading else ():
+            self._host.send(peer, message)
+
+    def flush(self) -> None:
+        height = self._execution.queued_height
+        if self._raft.leading and not self._opening and height > self.receipted.height:
+            tick, tried_height = self._opened_at
+            if self._tick - tick >= _RETRY_TICKS or (not self._rounds and height > tried_height):
+                self._opening, self._opened_at = True, (self._tick, height)
+                self._host.run(partial(self._witness.open, self._host.now_ms() // 1000), self._opened)
+        if self._published:
+            for size in self._reached(self._published):
+                self._examine(self._published, size)
+        if self._requests and (sizes := self._reached(self._requests)):
+            for size in sizes[:-1]:
+                del self._requests[size]
+            self._examine(self._requests, sizes[-1])
+
+    # As the leader.
+
+    def _opened(self, opened: Opened | None) -> None:
+        self._opening = False
+        if opened is None or not self._raft.leading:
+            return
+        round = self._rounds.setdefault(opened.block.size, _Round(opened, {self._raft.name: opened.own_line}))
+        if len(self._rounds) > _MAX_OPEN:
+            del self._rounds[min(self._rounds)]
+        # The commit notice leaves with the request, so that a follower executes and signs in one go.
+        self._raft.leading.beat(wants_reply=False)
+        for peer, message in self._raft.take_messages():
+            self._host.send(peer, message)
+        request = CosignRequest(opened.block.height, join_note(opened.text, [opened.log_line]))
+        for voter in opened.era.nodes.voters:
+            if voter not in round.lines:
+                self._host.send(voter, request)
+        self._publish_if_complete(round)
+
+    def _on_cosignature(self, sender: str, message: Cosignature) -> None:
+        round = self._rounds.get(message.size)
+        if round and sender not in round.lines:
+            if list(round.opened.era.signers(round.opened.text, [message.line])[1]) != [sender]:
+                raise Unproved("bad-note", "the line is not that node's cosignature")
+            round.lines[sender] = message.line
+            self._publish_if_complete(round)
+
+    def _publish_if_complete(self, round: _Round) -> None:
+        era, block, text, log_line, _ = round.opened
+        if len(round.lines) >= era.cosigners:
+            self._rounds = {size: each for size, each in self._rounds.items() if size > block.size}
+            receipted = Receipted(block.height, block.size, join_note(text, [log_line, *round.lines.values()]))
+            self._advance(receipted)
+            self._broadcast(Published(receipted.height, receipted.note))
+            self._host.run(partial(self._witness.keep, receipted), lambda _: self._host.on_checkpoint())
+
+    def _advance(self, receipted: Receipted) -> None:
+        if receipted.size > self.receipted.size:
+            self.receipted = receipted
+            self._on_receipted()
+
+    # As a follower.
+
+    def receive(self, sender: str, message: CosignRequest | Cosignature | Published) -> None:
+        try:
+            if isinstance(message, Cosignature):
+                self._on_cosignature(sender, message)
+            elif message.note != self.receipted.note:
+                waiting = self._requests if isinstance(message, CosignRequest) else self._published
+                # Room is made among the newest, so that a node far behind still reaches one that it has kept.
+                if len(waiting) >= _MAX_OPEN:
+                    del waiting[max(waiting)]
+                waiting[split_note(message.note)[0].size] = _Heard(sender, message.height, message.note)
+        except Unproved as error:
+            self._host.alarm("bad_checkpoint", peer=sender, reason=error.message)
+
+    def _reached(self, waiting: dict[int, _Heard]) -> list[int]:
+        height, tip = self._execution.queued_height, self._execution.tip
+        return sorted(size for size, heard in waiting.items() if heard.height <= height or size <= tip.size)
+
+    def _examine(self, waiting: dict[int, _Heard], size: int) -> None:
+        heard, witness, time_s = waiting.pop(size), self._witness, self._host.now_ms() // 1000
+        is_request = waiting is self._requests
+
+        def job() -> Receipted | bytes | Unproved | _Heard | None:
+            if witness.is_ahead(size):
+                return heard._replace(height=_NEVER)
+            try:
+                return witness.cosign(heard.note, time_s) if is_request else witness.adopt(heard.note)
+            except Unproved as error:
+                return error
+
+        def then(result: Receipted | bytes | Unproved | _Heard | None) -> None:
+            match result:
+                case bytes():
+                    self._host.send(heard.sender, Cosignature(size, result))
+                case Receipted():
+                    self._advance(result)
+                    self._host.on_checkpoint()
+                case _Heard():
+                    # The sender's tree is larger at that height than this node's. It can be judged later.
+                    waiting.setdefault(size, result)
+                case Unproved():
+                    event = "fork" if result.code == "fork" else "bad_checkpoint"
+                    self._host.alarm(event, peer=heard.sender, reason=result.message)
+
+        self._host.run(job, then)

@@ -1,0 +1,109 @@
+"""The node's answers to read requests. Every one that touches state is linearizable."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from wayseal_contracts import runtime
+from wayseal_contracts.builtin import topics
+from wayseal_node.server.gate import Caller
+from wayseal_node.server.running import CHECKPOINT, RunningChain
+from wayseal_node.server.signals import wait_for
+from wayseal_node.store.reader import Reader
+from wayseal_protocol.api import ChainStatus, Consistency, Find, Found, Lookup, Page, Status, View
+from wayseal_protocol.errors import Refused, Unavailable
+from wayseal_protocol.leaf import FACTS_TOPIC, Proof, TransactionLeaf
+from wayseal_protocol.limits import PAGE_ROWS
+from wayseal_protocol.merkle import Tree
+from wayseal_protocol.transaction import read_header
+from wayseal_protocol.wire import decode
+
+T = TypeVar("T")
+
+WAIT_S = 5.0
+_CHECKPOINT_WAIT_S = 3.0
+_MAX_COUNTED_PAYLOADS = 10_000
+
+
+async def answer(running: RunningChain, caller: Caller, request: Lookup | View | Find | Status | Consistency) -> object:
+    match request:
+        case Lookup():
+            position, _ = await read_current(running, partial(locate, caller, request.transaction))
+            return (await _proofs(running, [position]))[0]
+        case View():
+            await running.catch_up()
+            return await running.read(partial(_view, caller, request))
+        case Find():
+            return await find(running, caller, request)
+        case Status():
+            return await _status(running, caller)
+        case Consistency():
+            return await read_current(running, partial(_consistency, caller, request))
+
+
+async def read_current(running: RunningChain, job: Callable[[Reader], T]) -> T:
+    await running.catch_up()
+    return await running.read(job)
+
+
+def locate(caller: Caller, transaction: bytes, reader: Reader) -> tuple[int, TransactionLeaf]:
+    """A transaction that the caller may see: its own, or one about a topic that it may read."""
+    identity, position = caller.identity(reader), reader.position(transaction)
+    if position is None:
+        raise Refused("not-found", f"the {reader.chain} chain has no transaction {transaction.hex()}")
+    leaf = reader.transaction(position)
+    if identity.role != "node" and read_header(leaf.header).signer != caller.key:
+        about = [link.topic for link in leaf.outcome.links if link.topic != FACTS_TOPIC]
+        topics.require_reader(reader.state(), identity, about[0] if about else "this transaction")
+    return position, leaf
+
+
+def _view(caller: Caller, request: View | Find, reader: Reader) -> bytes:
+    block = reader.context(reader.last_block())
+    return runtime.view(
+        reader.state(), block, caller.identity(reader), request.contract, request.function, request.arguments
+    )
+
+
+def _page(caller: Caller, request: Find, reader: Reader) -> tuple[Page, list[Proof] | None]:
+    if not runtime.find_function(reader.chain, request.contract, request.function).gives_pages:
+        raise Refused("not-a-page", f"{request.contract}.{request.function} does not name leaves")
+    page = decode(_view(caller, request, reader), Page, "page")
+    assert len(page.positions) <= PAGE_ROWS
+    return page, reader.proofs(page.positions)
+
+
+async def find(running: RunningChain, caller: Caller, request: Find) -> Found:
+    job = partial(_page, caller, request)
+    with running.signals.watch(request.wait_topic) as changed:
+        page, proofs = await read_current(running, job)
+        if not page.positions and request.wait_topic and await wait_for(changed, WAIT_S):
+            page, proofs = await running.read(job)
+    return Found(await _proofs(running, page.positions) if proofs is None else proofs, page.cursor)
+
+
+async def _proofs(running: RunningChain, positions: list[int]) -> list[Proof]:
+    with running.signals.watch(CHECKPOINT) as changed:
+        while (proofs := await running.read(lambda reader: reader.proofs(positions))) is None:
+            if not await wait_for(changed, _CHECKPOINT_WAIT_S):
+                raise Unavailable("no-checkpoint", "too few nodes are cosigning for a receipt to be made")
+    return proofs
+
+
+async def _status(running: RunningChain, caller: Caller) -> ChainStatus:
+    def count_missing(reader: Reader) -> int:
+        caller.identity(reader)
+        return len(reader.wanted(0, _MAX_COUNTED_PAYLOADS))
+
+    missing = await running.read(count_missing)
+    raft, tip, note = running.replica.raft, running.replica.execution.tip, running.replica.cosigning.receipted.note
+    return ChainStatus(
+        raft.role, raft.leader, raft.term, tip.height, tip.size, tip.root, note or None, missing, raft.ballot.amnesic
+    )
+
+
+def _consistency(caller: Caller, request: Consistency, reader: Reader) -> list[bytes]:
+    caller.identity(reader)
+    if not 0 < request.old_size <= request.size <= reader.last_block().size:
+        raise Refused("not-found", f"no proof leads from {request.old_size} to {request.size} leaves")
+    return Tree(reader.subtree, request.size).consistency(request.old_size)

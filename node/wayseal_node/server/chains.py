@@ -1,0 +1,108 @@
+"""The chains that this node hosts. Each is opened again, as after a crash, when its disk fails or proves damaged."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any
+
+import structlog
+
+from wayseal_node.errors import Damage
+from wayseal_node.home import Home
+from wayseal_node.server.peers import Peers
+from wayseal_node.server.running import RunningChain
+from wayseal_node.server.standing import CHANGED, Standing
+from wayseal_node.store.chain import ChainStore
+from wayseal_protocol.errors import Unavailable
+from wayseal_protocol.limits import MIB
+from wayseal_protocol.wire import Chain
+
+Duty = Callable[[RunningChain], Coroutine[Any, Any, None]]
+"""Work that lasts as long as a chain is open."""
+
+_REOPEN_S = 1.0
+_ROOM_CHECK_S = 0.25
+
+log = structlog.get_logger()
+
+
+async def _until_closed(duty: Duty, running: RunningChain) -> None:
+    try:
+        await duty(running)
+    except* Unavailable:
+        if running.is_open:
+            raise
+
+
+class Chains:
+    def __init__(self, home: Home, standing: Standing, peers: Peers) -> None:
+        self.home = home
+        self._standing = standing
+        self._peers = peers
+        self.running: dict[Chain, RunningChain] = {}
+        self._room = (0.0, 0)
+
+    def get(self, chain: Chain) -> RunningChain:
+        running = self.running.get(chain)
+        if running is None:
+            raise Unavailable("not-hosted", f"{self._standing.name} is not running the {chain} chain")
+        return running
+
+    def require_room(self, size: int = 0) -> None:
+        """Refuse new data while the disk is nearly full, so that the node can still vote, sign and serve."""
+        checked_at, free = self._room
+        if size > MIB or time.monotonic() - checked_at > _ROOM_CHECK_S:
+            free = shutil.disk_usage(self.home.path).free
+            self._room = (time.monotonic(), free)
+        if free - size < self._standing.config.reserve_mib * MIB:
+            raise Unavailable("disk-full", f"the disk of {self._standing.name} is full: {free // MIB:,} MiB are free")
+
+    async def run(self, duties: Sequence[Duty]) -> None:
+        started: set[Chain] = set()
+        async with asyncio.TaskGroup() as group:
+            with self._standing.signals.watch(CHANGED) as changed:
+                while True:
+                    entry = self._standing.entry
+                    for chain in sorted(entry.seats.keys() - started) if entry else ():
+                        started.add(chain)
+                        group.create_task(self._keep_open(chain, duties))
+                    await changed.wait()
+                    changed.clear()
+
+    async def _keep_open(self, chain: Chain, duties: Sequence[Duty]) -> None:
+        rebuild = False
+        while True:
+            try:
+                opening = partial(
+                    ChainStore, self.home.disk(chain), self._standing.trust.genesis, chain, rebuild=rebuild
+                )
+                store = await asyncio.to_thread(opening)
+                rebuild = False
+                await self._serve(store, duties)
+            except* Damage as errors:
+                rebuild = True
+                log.error("damage_found", chain=chain, reason=str(errors.exceptions[0]))
+            except* OSError as errors:
+                log.error("disk_failed", chain=chain, reason=str(errors.exceptions[0]))
+            await asyncio.sleep(_REOPEN_S)
+
+    async def _serve(self, store: ChainStore, duties: Sequence[Duty]) -> None:
+        chain = store.ledger.chain
+        for reason in store.repairs:
+            log.error("damage_found", chain=chain, reason=reason)
+        try:
+            running = self.running[chain] = RunningChain(self._standing, self._peers, store)
+        except BaseException:
+            store.close()
+            raise
+        log.info("chain_opened", chain=chain, height=store.ledger.tip.height, repairing=store.pledges.ballot.amnesic)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for duty in duties:
+                    group.create_task(_until_closed(duty, running))
+                await running.until_failure()
+        finally:
+            del self.running[chain]
+            await running.close()

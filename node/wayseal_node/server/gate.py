@@ -1,0 +1,68 @@
+"""Who may come in: the greeting, and the check of each credential."""
+
+import hmac
+import secrets
+import time
+from typing import NamedTuple
+
+from wayseal_contracts.builtin import register
+from wayseal_node.server.chains import Chains
+from wayseal_node.server.standing import Standing
+from wayseal_node.store.reader import Reader
+from wayseal_protocol.charter import Node
+from wayseal_protocol.errors import Refused, Unavailable
+from wayseal_protocol.facts import Identity
+from wayseal_protocol.handshake import CHALLENGE_LIFETIME_S, Credential, Greeting
+from wayseal_protocol.wire import encode
+
+
+class Caller(NamedTuple):
+    key: bytes
+    node: Node | None
+
+    def identity(self, reader: Reader) -> Identity:
+        """Looked up for every read, so that a revocation also ends the sessions that are open."""
+        if self.node:
+            return Identity(f"node@{self.node.name}", self.node.organisation, "node", self.key)
+        return register.identify(reader.state(), self.key)
+
+
+class Gate:
+    def __init__(self, standing: Standing, chains: Chains) -> None:
+        self._standing = standing
+        self._chains = chains
+        self._secret = secrets.token_bytes(32)
+
+    def _tag(self, issued: bytes) -> bytes:
+        return hmac.digest(self._secret, issued, "sha256")[:16]
+
+    def greeting(self) -> bytes:
+        # The challenge vouches for itself, so strangers cost the node no memory.
+        issued = int(time.monotonic()).to_bytes(8) + secrets.token_bytes(8)
+        trust = self._standing.trust
+        return encode(
+            Greeting(1, trust.network, self._standing.certificate, issued + self._tag(issued), trust.transitions)
+        )
+
+    def read_credential(self, authorization: str) -> Caller:
+        standing = self._standing
+        credential = Credential.read(authorization, standing.trust.network, standing.keys.tls_key)
+        issued, tag = credential.challenge[:16], credential.challenge[16:]
+        age_s = time.monotonic() - int.from_bytes(issued[:8])
+        if not hmac.compare_digest(tag, self._tag(issued)) or age_s > CHALLENGE_LIFETIME_S:
+            raise Unavailable("stale-challenge", "the challenge is not a recent one of this node; get a new greeting")
+        return Caller(credential.key, standing.peer_with(credential.key))
+
+    async def admit(self, authorization: str) -> Caller:
+        caller = self.read_credential(authorization)
+        if caller.node:
+            return caller
+        running = self._chains.running.get("key") or self._chains.get("notary")
+        try:
+            await running.read(caller.identity)
+        except Refused as refusal:
+            if refusal.code != "not-enrolled":
+                raise
+            await running.catch_up()
+            await running.read(caller.identity)
+        return caller

@@ -1,0 +1,89 @@
+"""Fetches the payloads that this node should hold and does not, and states on chain that it holds uploaded ones."""
+
+import asyncio
+import random
+from functools import partial
+
+from wayseal_contracts.builtin import payloads
+from wayseal_contracts.builtin.payloads import Upload
+from wayseal_node.server.dialer import UNREACHABLE, Dialer
+from wayseal_node.server.running import WANTED, RunningChain
+from wayseal_node.server.signals import wait_for
+from wayseal_node.server.standing import Standing
+from wayseal_node.server.transfers import Transfers
+from wayseal_node.store import schema
+from wayseal_node.store.payloads import Named
+from wayseal_node.store.reader import Reader
+from wayseal_protocol.errors import Unavailable, WaysealError
+from wayseal_protocol.transaction import sign_call
+from wayseal_protocol.wire import encode
+
+_AT_ONCE = 8
+_RETRY_S = 1.0
+_IDLE_S = 30.0
+
+
+def _look_up(position: int, reader: Reader) -> tuple[Named | None, Upload | None]:
+    named = Named.by(reader, position, reader.transaction(position))
+    return named, payloads.uploads.get(reader.state(), named.transaction) if named else None
+
+
+class Keeper:
+    def __init__(self, standing: Standing, dialer: Dialer, transfers: Transfers) -> None:
+        self._standing = standing
+        self._dialer = dialer
+        self._transfers = transfers
+
+    async def run(self, running: RunningChain) -> None:
+        busy: set[int] = set()
+        slots = asyncio.Semaphore(_AT_ONCE)
+
+        async def attend(position: int) -> None:
+            try:
+                await self._settle(running, position)
+            except WaysealError as error:
+                running.log.debug("payload_wanted", position=position, reason=error.message)
+            finally:
+                busy.discard(position)
+                slots.release()
+
+        async with asyncio.TaskGroup() as group:
+            with running.signals.watch(WANTED) as changed:
+                while True:
+                    start = 0
+                    while wanted := await running.read(partial(Reader.wanted, start=start, limit=256)):
+                        start = wanted[-1][0] + 1
+                        for position, _ in wanted:
+                            if position not in busy:
+                                await slots.acquire()
+                                busy.add(position)
+                                group.create_task(attend(position))
+                    await wait_for(changed, _RETRY_S if start else _IDLE_S)
+
+    async def _settle(self, running: RunningChain, position: int) -> None:
+        named, upload = await running.read(partial(_look_up, position))
+        if named and await self._transfers.received(running, named, "fetch") < named.ref.size:
+            await self._fetch(running, named, upload.holders if upload else ())
+            _, upload = await running.read(partial(_look_up, position))
+        if named and upload and upload.stored_at is None and self._standing.name not in upload.holders:
+            await self._attest(running, named)
+        await running.write(partial(running.store.ledger.database.write, {schema.key(schema.WANTED, position): None}))
+
+    async def _fetch(self, running: RunningChain, named: Named, holders: tuple[str, ...]) -> None:
+        peers = [name for name, node in self._standing.peers().items() if running.chain in node.seats]
+        for peer in sorted(peers, key=lambda name: (name not in holders, random.random())):
+            offset = await self._transfers.received(running, named, "fetch")
+            if offset == named.ref.size:
+                return None
+            try:
+                path = f"{running.chain}/payloads/{named.file_name}?offset={offset}"
+                async with self._dialer.request(peer, "GET", path) as response:
+                    return await self._transfers.receive(running, named, "fetch", offset, response.content)
+            except UNREACHABLE as error:
+                running.log.debug("fetch_failed", peer=peer, reason=str(error))
+        raise Unavailable("not-held", "no peer has given the payload")
+
+    async def _attest(self, running: RunningChain, named: Named) -> None:
+        signer, network = self._standing.keys.identity, self._standing.trust.network
+        arguments = encode((named.transaction,))
+        await running.submit(sign_call(signer, network, running.chain, "payloads", "attest", arguments))

@@ -1,0 +1,128 @@
+"""Links to the other nodes. Each node dials each peer twice and only sends on what it dialled.
+
+Blocks go on the `bulk` lane and everything else on `control`, so that a slow link full of blocks delays no heartbeat.
+"""
+
+import asyncio
+from collections import deque
+from typing import Literal
+
+import aiohttp
+import structlog
+
+from wayseal_consensus.messages import Append
+from wayseal_node.proposal import weight_of
+from wayseal_node.replica.messages import Forward, Message, PeerMessage
+from wayseal_node.server.dialer import UNREACHABLE, Dialer
+from wayseal_node.server.signals import wait_for
+from wayseal_node.server.standing import CHANGED, Standing
+from wayseal_protocol.wire import Chain, encode
+
+Lane = Literal["control", "bulk"]
+LANES: tuple[Lane, ...] = ("control", "bulk")
+PeerFrame = list[tuple[Chain, PeerMessage]]
+
+MAX_PEER_FRAME_BYTES = 24 << 20
+_FRAME_WEIGHT = 1 << 20
+_QUEUE_WEIGHT = 32 << 20
+_MESSAGE_WEIGHT = 2048
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 1.0
+
+log = structlog.get_logger()
+
+
+class _Link:
+    def __init__(self, peer: str, lane: Lane) -> None:
+        self.peer = peer
+        self.lane = lane
+        self.is_up = False
+        self.retry_now = asyncio.Event()
+        self._queue: deque[tuple[int, Chain, Message]] = deque()
+        self._weight = 0
+        self._filled = asyncio.Event()
+
+    def send(self, chain: Chain, message: Message, weight: int) -> None:
+        if self.is_up and self._weight < _QUEUE_WEIGHT:
+            self._queue.append((weight, chain, message))
+            self._weight += weight
+            self._filled.set()
+
+    async def next_frame(self) -> bytes:
+        while not self._queue:
+            self._filled.clear()
+            await self._filled.wait()
+        frame, limit = [], self._weight - _FRAME_WEIGHT
+        while self._queue and self._weight > limit:
+            weight, chain, message = self._queue.popleft()
+            self._weight -= weight
+            frame.append((chain, message))
+        return encode(frame)
+
+    def go_down(self) -> None:
+        self.is_up, self._weight = False, 0
+        self._queue.clear()
+
+
+class Peers:
+    def __init__(self, standing: Standing, dialer: Dialer) -> None:
+        self._standing = standing
+        self._dialer = dialer
+        self._links: dict[tuple[str, Lane], _Link] = {}
+
+    def send(self, peer: str, chain: Chain, message: Message) -> None:
+        lane: Lane = "bulk"
+        if isinstance(message, Append):
+            weight = sum([entry.weight for entry in message.entries])
+        elif isinstance(message, Forward):
+            weight = weight_of(message.transactions)
+        else:
+            lane, weight = "control", 0
+        if link := self._links.get((peer, lane)):
+            link.send(chain, message, weight + _MESSAGE_WEIGHT)
+
+    def heard_from(self, peer: str) -> None:
+        for lane in LANES:
+            if link := self._links.get((peer, lane)):
+                link.retry_now.set()
+
+    async def run(self) -> None:
+        tasks: dict[tuple[str, Lane], asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            with self._standing.signals.watch(CHANGED) as changed:
+                while True:
+                    names = {*self._standing.peers(), *self._standing.config.addresses} - {self._standing.name}
+                    wanted = {(name, lane) for name in names for lane in LANES}
+                    for key in wanted - tasks.keys():
+                        link = self._links[key] = _Link(*key)
+                        tasks[key] = group.create_task(self._keep_up(link))
+                    for key in tasks.keys() - wanted:
+                        # A node that has just been removed still gets the messages that tell it so.
+                        asyncio.get_running_loop().call_later(_LAST_RETRY_S, tasks.pop(key).cancel)
+                    await changed.wait()
+                    changed.clear()
+
+    async def _keep_up(self, link: _Link) -> None:
+        delay_s, reported = _FIRST_RETRY_S, ""
+        while True:
+            try:
+                async with await self._dialer.socket(link.peer, f"peer/{link.lane}") as socket:
+                    link.is_up, delay_s, reported = True, _FIRST_RETRY_S, ""
+                    log.debug("peer_up", peer=link.peer, lane=link.lane)
+                    async with asyncio.TaskGroup() as group:
+                        group.create_task(_raise_on_close(socket))
+                        while True:
+                            await socket.send_bytes(await link.next_frame())
+            except* UNREACHABLE as errors:
+                reason = str(errors.exceptions[0]) or type(errors.exceptions[0]).__name__
+                if link.lane == "control" and reason != reported:
+                    reported = reason
+                    log.info("peer_down", peer=link.peer, reason=reason)
+            finally:
+                link.go_down()
+            await wait_for(link.retry_now, delay_s)
+            delay_s = min(2 * delay_s, _LAST_RETRY_S)
+
+
+async def _raise_on_close(socket: aiohttp.ClientWebSocketResponse) -> None:
+    await socket.receive()
+    raise ConnectionResetError("the peer closed the connection")

@@ -1,0 +1,197 @@
+"""The HTTP API. `docs/http-api.md` describes it for callers."""
+
+import asyncio
+import re
+from contextlib import aclosing
+
+import structlog
+from aiohttp import WSMsgType, web
+from aiohttp.typedefs import Handler
+
+from wayseal_node.server.answers import answer, locate, read_current
+from wayseal_node.server.chains import Chains
+from wayseal_node.server.gate import Caller, Gate
+from wayseal_node.server.peers import MAX_PEER_FRAME_BYTES, PeerFrame, Peers
+from wayseal_node.server.running import WANTED, RunningChain
+from wayseal_node.server.session import Session, read_request
+from wayseal_node.server.standing import Standing
+from wayseal_node.server.transfers import Transfers, want
+from wayseal_node.store.payloads import Named
+from wayseal_node.store.reader import Reader
+from wayseal_protocol.api import FAILURE_HEADER, Failure, Submit
+from wayseal_protocol.errors import Refused, Unavailable, WaysealError
+from wayseal_protocol.limits import CHUNK_BYTES, MAX_FRAME_BYTES
+from wayseal_protocol.transaction import read_header
+from wayseal_protocol.wire import decode, encode
+
+_MSGPACK = "application/msgpack"
+_PAYLOAD = "/v1/{chain:key|notary}/payloads/{transaction:[0-9a-f]{64}}"
+_STATUSES = {
+    "unauthenticated": 401,
+    "stale-challenge": 401,
+    "not-enrolled": 401,
+    "revoked": 401,
+    "no-access": 403,
+    "not-allowed": 403,
+    "not-found": 404,
+    "too-large": 413,
+}
+
+log = structlog.get_logger()
+
+
+@web.middleware
+async def _failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPRequestEntityTooLarge:
+        failure = Failure("too-large", f"a request may have {MAX_FRAME_BYTES:,} bytes", False)
+    except WaysealError as error:
+        failure = Failure.of(error)
+    except (OSError, TimeoutError, web.RequestPayloadError) as error:
+        failure = Failure("transfer-failed", f"the transfer failed: {error or 'no data came'}", True)
+    status = _STATUSES.get(failure.code, 503 if failure.retry else 400)
+    text = failure.to_header()
+    return web.Response(status=status, text=text, content_type="application/json", headers={FAILURE_HEADER: text})
+
+
+def _number(request: web.Request, name: str, default: int) -> int:
+    text = request.query.get(name, str(default))
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise Refused("malformed", f"`{name}` must be a whole number")
+    return int(text)
+
+
+class Routes:
+    def __init__(self, standing: Standing, chains: Chains, peers: Peers, transfers: Transfers) -> None:
+        self._standing = standing
+        self._chains = chains
+        self._peers = peers
+        self._transfers = transfers
+        self._gate = Gate(standing, chains)
+
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[_failures], client_max_size=MAX_FRAME_BYTES)
+        application.add_routes(
+            [
+                web.get("/v1/health", self._health),
+                web.get("/v1/greeting", self._greeting),
+                web.post("/v1/call", self._call),
+                web.get("/v1/session", self._session),
+                web.get("/v1/peer/{lane:control|bulk}", self._peer),
+                web.get(_PAYLOAD, self._download, allow_head=False),
+                web.put(_PAYLOAD, self._upload),
+                web.get(_PAYLOAD + "/received", self._received),
+            ]
+        )
+        return application
+
+    async def _admit(self, request: web.Request) -> Caller:
+        return await self._gate.admit(request.headers.get("Authorization", ""))
+
+    async def _health(self, request: web.Request) -> web.Response:
+        return web.json_response({"status": "up"})
+
+    async def _greeting(self, request: web.Request) -> web.Response:
+        return web.Response(body=self._gate.greeting(), content_type=_MSGPACK)
+
+    async def _call(self, request: web.Request) -> web.Response:
+        caller = await self._admit(request)
+        call = read_request(await request.read())
+        running = self._chains.get(call.chain)
+        if isinstance(call, Submit):
+            self._chains.require_room()
+            return web.Response(body=encode(await running.submit(call.transaction)), content_type=_MSGPACK)
+        return web.Response(body=encode(await answer(running, caller, call)), content_type=_MSGPACK)
+
+    async def _session(self, request: web.Request) -> web.WebSocketResponse:
+        caller = await self._admit(request)
+        socket = web.WebSocketResponse(max_msg_size=MAX_FRAME_BYTES, compress=False, timeout=0.2)
+        await socket.prepare(request)
+        await Session(socket, caller, self._chains).run()
+        return socket
+
+    async def _peer(self, request: web.Request) -> web.WebSocketResponse:
+        standing = self._standing
+        caller = self._gate.read_credential(request.headers.get("Authorization", ""))
+        if caller.node is None:
+            raise Refused("not-allowed", "the key is not that of a node in the charter")
+        peer, version = caller.node.name, standing.version
+        socket = web.WebSocketResponse(max_msg_size=MAX_PEER_FRAME_BYTES, compress=False, timeout=0.2)
+        await socket.prepare(request)
+        self._peers.heard_from(peer)
+        try:
+            async for frame in socket:
+                if frame.type is not WSMsgType.BINARY:
+                    break
+                if version != standing.version:
+                    if standing.peer_with(caller.key) is None:
+                        break
+                    version = standing.version
+                for chain, message in decode(frame.data, PeerFrame, "peer message"):
+                    if running := self._chains.running.get(chain):
+                        running.step(running.replica.receive, peer, message)
+                if len(frame.data) > 16_384:
+                    # Checking a run of full frames must not keep heartbeats waiting.
+                    await asyncio.sleep(0)
+        except Refused as error:
+            log.error("bad_message", peer=peer, reason=error.message)
+        finally:
+            if request.match_info["lane"] == "control":
+                for running in self._chains.running.values():
+                    running.step(running.replica.raft.suspect, peer)
+        return socket
+
+    async def _named(self, request: web.Request, *, to_write: bool) -> tuple[RunningChain, Named]:
+        caller = await self._admit(request)
+        running = self._chains.get("key" if request.match_info["chain"] == "key" else "notary")
+
+        def look_up(reader: Reader) -> Named:
+            position, leaf = locate(caller, bytes.fromhex(request.match_info["transaction"]), reader)
+            named = Named.by(reader, position, leaf)
+            if named is None or (to_write and named.ref.inline):
+                raise Refused("not-found", "the transaction has no such payload")
+            if to_write and read_header(leaf.header).signer != caller.key:
+                raise Refused("not-allowed", "only the signer of a transaction uploads its payload")
+            return named
+
+        # Peers fetch payloads to get a chain going again, so they must not have to wait for its leader.
+        return running, await (running.read(look_up) if caller.node else read_current(running, look_up))
+
+    async def _received(self, request: web.Request) -> web.Response:
+        running, named = await self._named(request, to_write=True)
+        return web.Response(
+            body=encode(await self._transfers.received(running, named, "upload")), content_type=_MSGPACK
+        )
+
+    async def _upload(self, request: web.Request) -> web.Response:
+        running, named = await self._named(request, to_write=True)
+        if await self._transfers.received(running, named, "upload") < named.ref.size:
+            await self._transfers.receive(running, named, "upload", _number(request, "offset", 0), request.content)
+        await want(running, named)
+        running.signals.fire(WANTED)
+        return web.Response()
+
+    async def _download(self, request: web.Request) -> web.StreamResponse:
+        running, named = await self._named(request, to_write=False)
+        offset = _number(request, "offset", 0)
+        left = min(_number(request, "length", named.ref.size), named.ref.size - offset)
+        if left <= 0:
+            raise Refused("malformed", f"the payload has {named.ref.size:,} bytes, and none in that range")
+        first, skip = divmod(offset, CHUNK_BYTES)
+        response = web.StreamResponse(headers={"Content-Length": str(left)})
+        try:
+            async with aclosing(self._transfers.chunks(running, named, first)) as chunks:
+                async for chunk in chunks:
+                    await response.prepare(request)
+                    part = memoryview(chunk)[skip : skip + left]
+                    await response.write(part)
+                    skip, left = 0, left - len(part)
+                    if not left:
+                        break
+        except (Unavailable, ConnectionError):
+            if not response.prepared:
+                raise
+            # Too late for a status. The caller sees the body end early, and asks another node for the rest.
+            response.force_close()
+        return response

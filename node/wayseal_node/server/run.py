@@ -1,0 +1,109 @@
+"""A node's process, from its folder to a clean stop."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+import structlog
+import uvloop
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from wayseal_node.home import Home
+from wayseal_node.server.chains import Chains
+from wayseal_node.server.dialer import Dialer
+from wayseal_node.server.keeper import Keeper
+from wayseal_node.server.peers import Peers
+from wayseal_node.server.relay import Relay
+from wayseal_node.server.routes import Routes
+from wayseal_node.server.standing import Standing
+from wayseal_node.server.transfers import Transfers
+from wayseal_protocol.errors import Refused
+from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
+from wayseal_protocol.limits import CHUNK_BYTES
+
+log = structlog.get_logger()
+
+
+def _configure_logs(level: str) -> None:
+    renderer = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
+    structlog.configure(
+        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    # aiohttp would print a traceback for each stranger's malformed request.
+    logging.getLogger("aiohttp.server").addFilter(
+        lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+    )
+
+
+async def serve(home: Home, standing: Standing) -> None:
+    """Run until cancelled."""
+    dialer = Dialer(standing)
+    peers = Peers(standing, dialer)
+    chains = Chains(home, standing, peers)
+    transfers = Transfers(chains)
+    runner = web.AppRunner(
+        Routes(standing, chains, peers, transfers).application(),
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=0.1,
+        read_bufsize=CHUNK_BYTES,
+        auto_decompress=False,
+    )
+    await runner.setup()
+    try:
+        host, _, port = standing.config.listen.rpartition(":")
+        try:
+            await web.TCPSite(runner, host.strip("[]"), int(port), ssl_context=standing.tls, backlog=1024).start()
+        except (OSError, OverflowError) as error:
+            raise Refused("cannot-listen", f"cannot listen on {standing.config.listen}: {error}") from None
+        log.info(
+            "node_started", name=standing.name, listen=standing.config.listen, network=standing.trust.network.hex()
+        )
+        async with asyncio.TaskGroup() as group:
+            group.create_task(peers.run())
+            group.create_task(
+                chains.run([Keeper(standing, dialer, transfers).run, Relay(standing, dialer, chains).run])
+            )
+    finally:
+        await runner.cleanup()
+        await dialer.close()
+
+
+async def _serve_until_signalled(home: Home, standing: Standing) -> None:
+    task = asyncio.create_task(serve(home, standing))
+
+    def stop() -> None:
+        if not task.cancelling():
+            task.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        error = task.exception()
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if error:
+            raise error
+    log.info("node_stopped")
+
+
+def run_node(path: Path, passphrase: str | None = None) -> None:
+    home = Home(path)
+    config = home.config()
+    _configure_logs(config.log_level)
+    with home.locked():
+        standing = Standing(config, home.genesis(), home.keyring(passphrase or os.environ.get(PASSPHRASE_VARIABLE)))
+        # The disk's thread takes the interpreter's lock several times for each write, and waits this long at worst.
+        sys.setswitchinterval(0.001)
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        uvloop.run(_serve_until_signalled(home, standing))

@@ -1,0 +1,200 @@
+"""A replica on the event loop, from the opening of its store to its closing."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+
+from wayseal_consensus.state import Settings
+from wayseal_node.errors import Damage
+from wayseal_node.replica.host import TICK_MS
+from wayseal_node.replica.intake import Reply
+from wayseal_node.replica.messages import Message
+from wayseal_node.replica.replica import Replica
+from wayseal_node.server.peers import Peers
+from wayseal_node.server.signals import Signals
+from wayseal_node.server.standing import Standing
+from wayseal_node.server.worker import Worker
+from wayseal_node.store.chain import ChainStore
+from wayseal_node.store.ledger import Applied
+from wayseal_node.store.reader import Reader
+from wayseal_protocol.errors import Unavailable
+from wayseal_protocol.leaf import Proof
+from wayseal_protocol.transaction import Transaction
+
+T = TypeVar("T")
+
+CHECKPOINT, LEADER, WANTED = ("checkpoint",), ("leader",), ("wanted",)
+"""What can be watched, beside any topic's name."""
+
+_ALARM_EVERY_S = 5.0
+
+
+def settle(future: "asyncio.Future[Any]", result: object) -> None:
+    if not future.done():
+        if isinstance(result, BaseException):
+            future.set_exception(result)
+        else:
+            future.set_result(result)
+
+
+class RunningChain:
+    """The `Host` of one replica."""
+
+    def __init__(self, standing: Standing, peers: Peers, store: ChainStore) -> None:
+        self.chain = store.ledger.chain
+        self.store = store
+        self.signals = Signals()
+        self.log = structlog.get_logger().bind(chain=self.chain)
+        self._standing = standing
+        self._peers = peers
+        self._loop = asyncio.get_running_loop()
+        self._failure: asyncio.Future[None] = self._loop.create_future()
+        self._calls: set[asyncio.Future[Any]] = set()
+        self.is_open = True
+        self._flush_is_due = False
+        self._alarmed: dict[tuple[str, object], float] = {}
+        self._leader: tuple[int, str | None] = (0, None)
+        self.draw = random.randint
+        self.replica = Replica(standing.name, standing.keyring, store, self, Settings())
+        self._era = self.replica.execution.era
+        standing.adopt(self.chain, self._era.charter, store.ledger.transitions())
+        self._readers = ThreadPoolExecutor(4, f"{self.chain}-read")
+        self._worker = Worker(f"{self.chain}-write", self.fail)
+
+    # What the replica asks for.
+
+    def now_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def send(self, peer: str, message: Message) -> None:
+        self._peers.send(peer, self.chain, message)
+
+    def run(self, job: Callable[[], T], then: Callable[[T], None]) -> None:
+        self._worker.run(job, partial(self.step, then))
+
+    def may_lead(self, peer: str) -> bool:
+        return peer in self._standing.trust.charter.voting(self.chain)
+
+    def on_applied(self, blocks: list[Applied]) -> None:
+        for topic in {link.topic for block in blocks for each in block.transactions for link in each.outcome.links}:
+            self.signals.fire(topic)
+        if any(block.wants_payloads for block in blocks):
+            self.signals.fire(WANTED)
+        if (era := self.replica.execution.era) is not self._era:
+            self._era = era
+            self.log.info("node_set_changed", number=era.nodes.number, voters=era.nodes.voters)
+            self.run(self.store.ledger.transitions, partial(self._standing.adopt, self.chain, era.charter))
+
+    def on_checkpoint(self) -> None:
+        self.signals.fire(CHECKPOINT)
+
+    def alarm(self, event: str, **details: object) -> None:
+        kind, now = (event, details.get("peer")), time.monotonic()
+        if now - self._alarmed.get(kind, -_ALARM_EVERY_S) >= _ALARM_EVERY_S:
+            self._alarmed[kind] = now
+            self.log.error(event, **details)
+
+    # Driving it.
+
+    def step(self, action: Callable[..., None], *arguments: object) -> None:
+        """Make one change to the replica, and flush once this turn of the loop has made all of its own."""
+        if not self.is_open:
+            return
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.fail(error)
+        if not self._flush_is_due:
+            self._flush_is_due = True
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self.step(self.replica.flush)
+        self._flush_is_due = False
+        raft = self.replica.raft
+        if self._leader != (raft.term, raft.leader):
+            self._leader = (raft.term, raft.leader)
+            self.log.info("leader_changed", term=raft.term, leader=raft.leader)
+            self.signals.fire(LEADER)
+
+    def _tick(self) -> None:
+        # Counted from now, so that after a pause of this process its peers' messages are read before any timeout.
+        if self.is_open:
+            self._loop.call_later(TICK_MS / 1000, self._tick)
+            self.step(self.replica.tick)
+
+    def fail(self, error: BaseException) -> None:
+        """The replica's memory can no longer be trusted to match its disk."""
+        self.is_open = False
+        settle(self._failure, error)
+
+    async def until_failure(self) -> None:
+        self._tick()
+        await self._failure
+
+    async def close(self) -> None:
+        self.is_open = False
+        self.replica.intake.fail_all(self._closed())
+        for call in list(self._calls):
+            settle(call, self._closed())
+        self.signals.fire_all()
+        await self._worker.stop()
+        await asyncio.to_thread(self._readers.shutdown)
+        self.store.close()
+
+    # What the rest of the server asks for.
+
+    def _closed(self) -> Unavailable:
+        return Unavailable("restarting", f"this node is stopping or reopening its {self.chain} chain")
+
+    async def _call(self, start: Callable[[Callable[[object], None]], None]) -> Any:
+        if not self.is_open:
+            raise self._closed()
+        future = self._loop.create_future()
+        self._calls.add(future)
+        try:
+            self.step(start, partial(settle, future))
+            return await future
+        finally:
+            self._calls.discard(future)
+
+    def offer(self, transaction: Transaction, reply: Reply) -> None:
+        if self.is_open:
+            self.step(self.replica.intake.submit, transaction, reply)
+        else:
+            reply(self._closed())
+
+    async def submit(self, transaction: Transaction) -> Proof:
+        proof: Proof = await self._call(partial(self.replica.intake.submit, transaction))
+        return proof
+
+    async def catch_up(self) -> None:
+        """Return once this ledger holds everything that was committed before the call."""
+        await self._call(self.replica.barriers.add)
+
+    async def write(self, job: Callable[[], T]) -> T:
+        """Run a job in turn with the replica's own."""
+        result: T = await self._call(partial(self.run, job))
+        return result
+
+    async def read(self, job: Callable[[Reader], T]) -> T:
+        """Run a job on a snapshot of the ledger, in a thread."""
+        if not self.is_open:
+            raise self._closed()
+        ledger = self.store.ledger
+
+        def on_snapshot() -> T:
+            with ledger.database.snapshot() as snapshot:
+                return job(Reader(snapshot, ledger.network, ledger.chain))
+
+        try:
+            return await self._loop.run_in_executor(self._readers, on_snapshot)
+        except (Damage, OSError) as error:
+            self.fail(error)
+            raise self._closed() from None
