@@ -1,0 +1,115 @@
+"""One authenticated session with one node."""
+
+import asyncio
+from contextlib import suppress
+
+import aiohttp
+from msgspec import Raw
+
+from wayseal_protocol.api import Answer, Asked
+from wayseal_protocol.errors import Unavailable, WaysealError
+from wayseal_protocol.limits import MIB
+from wayseal_protocol.wire import decode, encode
+
+MAX_ANSWER_BYTES = 128 * MIB
+_FRAME_BYTES = MIB
+_WATCH_S = 0.15
+_ANSWER_S = 20.0
+"""Longer than a node ever takes to answer or to give up."""
+_WAITING_FACTOR = 4
+"""How much longer silence may last when the only open requests are subscriptions."""
+
+
+class Connection:
+    """Requests made in one turn of the event loop leave in one frame."""
+
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse, patience_s: float) -> None:
+        self._socket = socket
+        self._patience_s = patience_s
+        self._next_id = 0
+        self._open: dict[int, tuple[asyncio.Future[Answer], float, bool]] = {}
+        self._outbox: list[Asked] = []
+        self._has_outbox = asyncio.Event()
+        self._silent_s = 0.0
+        self._watched_s = 0.0
+        self._unheard_bytes = 0
+        self.failure: Unavailable | None = None
+
+    def ask(self, request: Raw, waits: bool) -> "asyncio.Future[Answer]":
+        if self.failure:
+            raise self.failure
+        self._next_id += 1
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._open[self._next_id] = (future, self._watched_s, waits)
+        self._outbox.append(Asked(self._next_id, request))
+        self._has_outbox.set()
+        return future
+
+    async def run(self) -> None:
+        """Until the connection fails, which then fails every open request."""
+        failure = Unavailable("disconnected", "the connection was closed")
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._write())
+                group.create_task(self._watch(group))
+                await self._read()
+        except* (aiohttp.ClientError, OSError, WaysealError) as errors:
+            error = errors.exceptions[0]
+            failure = error if isinstance(error, Unavailable) else Unavailable("disconnected", str(error))
+        finally:
+            self.failure = failure
+            for future, _, _ in self._open.values():
+                if not future.done():
+                    future.set_exception(Unavailable(failure.code, failure.message))
+            self._open.clear()
+            await _close(self._socket)
+
+    async def _read(self) -> None:
+        while True:
+            message = await self._socket.receive()
+            self._silent_s, self._unheard_bytes = 0.0, 0
+            if message.type is aiohttp.WSMsgType.BINARY:
+                for answer in decode(message.data, list[Answer], "answer"):
+                    if (entry := self._open.pop(answer.id, None)) and not entry[0].done():
+                        entry[0].set_result(answer)
+            elif message.type is not aiohttp.WSMsgType.PONG:
+                raise Unavailable("disconnected", "the node closed the connection")
+
+    async def _write(self) -> None:
+        while True:
+            await self._has_outbox.wait()
+            self._has_outbox.clear()
+            while self._outbox:
+                count = size = 0
+                while count < len(self._outbox) and size < _FRAME_BYTES:
+                    size += len(self._outbox[count].request)
+                    count += 1
+                frame = encode(self._outbox[:count])
+                del self._outbox[:count]
+                self._unheard_bytes += size
+                await self._socket.send_bytes(frame)
+
+    async def _watch(self, group: asyncio.TaskGroup) -> None:
+        """Counts its own turns, not the clock, so that a stall of this process is not blamed on the node."""
+        while True:
+            await asyncio.sleep(_WATCH_S)
+            self._watched_s += _WATCH_S
+            if not self._open:
+                self._silent_s = 0.0
+                continue
+            patience_s = self._patience_s * (_WAITING_FACTOR if all(each[2] for each in self._open.values()) else 1)
+            self._silent_s += _WATCH_S
+            if self._silent_s - _WATCH_S < patience_s <= self._silent_s:
+                group.create_task(self._socket.ping())
+            oldest_s = self._watched_s - next(iter(self._open.values()))[1]
+            if (
+                self._silent_s > 2 * patience_s + self._unheard_bytes / (4 * MIB)
+                or oldest_s > _ANSWER_S + 4 * patience_s
+            ):
+                raise Unavailable("silent", "the node has stopped answering")
+
+
+async def _close(socket: aiohttp.ClientWebSocketResponse) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(0.2):
+            await socket.close()
