@@ -1,0 +1,3 @@
+from wayseal_cli.main import main
+
+main()

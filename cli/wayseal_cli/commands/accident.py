@@ -1,0 +1,5 @@
+"""`wayseal accident`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,5 @@
+"""`wayseal bundle`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,104 @@
+"""`wayseal cluster`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wayseal_cli.invocation import command, group
+from wayseal_cli.output import Result, table
+
+if TYPE_CHECKING:
+    from wayseal_lab.cluster import Cluster
+    from wayseal_protocol.api import ChainStatus
+
+app = group("Run a cluster of nodes on this machine.")
+
+Dir = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The cluster's folder.")]
+NodeName = Annotated[str, typer.Argument(metavar="NAME", help="A node, such as node-1.")]
+
+
+def open_cluster(path: Path) -> "Cluster":
+    from wayseal_lab.cluster import Cluster
+
+    return Cluster(path)
+
+
+def _chain(status: "ChainStatus | None", silence: str) -> dict[str, object]:
+    if status is None:
+        return {"role": silence, "height": None, "root": None}
+    return {
+        "role": status.role,
+        "height": status.height,
+        "root": status.root.hex(),
+        "term": status.term,
+        "missing_payloads": status.missing_payloads,
+        "repairing": status.repairing,
+    }
+
+
+async def _status(cluster: "Cluster") -> Result:
+    statuses, trust = await cluster.status(), cluster.trust()
+    nodes, rows = [], []
+    for node in statuses:
+        entry, silence = trust.charter.node(node.name), "unreachable" if node.pid else "stopped"
+        chains = {chain: _chain(node.chains.get(chain), silence) for chain in (entry.seats if entry else ())}
+        address = entry.address if entry else None
+        nodes.append({"name": node.name, "pid": node.pid, "dir": node.dir, "address": address, "chains": chains})
+        for chain, each in chains.items():
+            height, root = "-" if each["height"] is None else each["height"], str(each["root"] or "-")[:16]
+            rows.append((node.name, node.pid or "-", address, chain, each["role"], height, root))
+    tolerance = {
+        chain: {"crashes": eras[-1].crashes_tolerated, "liars": eras[-1].liars_tolerated}
+        for chain, eras in trust.eras.items()
+    }
+    lines = table(rows, ("NODE", "PID", "ADDRESS", "CHAIN", "ROLE", "HEIGHT", "ROOT"))
+    lines += [
+        f"The {chain} chain tolerates {t['crashes']} crashed and {t['liars']} lying nodes."
+        for chain, t in tolerance.items()
+    ]
+    lines.append(f"Profiles are in {cluster.path / 'profiles'}")
+    return Result({"nodes": nodes, "tolerates": tolerance, "genesis": cluster.genesis_file}, lines)
+
+
+@command(app)
+async def up(
+    dir: Dir,
+    nodes: Annotated[int | None, typer.Option(help="How many nodes a new cluster has. Default: 4.")] = None,
+    vehicles: Annotated[int | None, typer.Option(help="How many vehicles to enrol. Default: 2.")] = None,
+) -> Result:
+    """Start a cluster on free loopback ports, or start again the one in DIR. Returns when it is ready."""
+    from wayseal_lab.cluster import Cluster
+
+    return await _status(await Cluster.up(dir, nodes, vehicles))
+
+
+@command(app)
+async def status(dir: Dir) -> Result:
+    """Show each node's role, height and root."""
+    return await _status(open_cluster(dir))
+
+
+@command(app)
+async def start(dir: Dir, name: NodeName) -> Result:
+    """Start one node."""
+    cluster = open_cluster(dir)
+    await cluster.start(name)
+    return Result({"name": name, "pid": cluster.node(name).pid}, [f"{name} is running"])
+
+
+@command(app)
+async def stop(
+    dir: Dir, name: NodeName, kill: Annotated[bool, typer.Option("--kill", help="Send SIGKILL, as a crash.")] = False
+) -> Result:
+    """Stop one node."""
+    await open_cluster(dir).node(name).stop(kill=kill)
+    return Result({"name": name, "pid": None}, [f"{name} is stopped"])
+
+
+@command(app)
+async def down(dir: Dir) -> Result:
+    """Stop every node. The data stays in DIR, and `up` starts the cluster again."""
+    cluster = open_cluster(dir)
+    await cluster.down()
+    return Result({"stopped": [node.name for node in cluster.nodes]}, [f"Stopped. The data stays in {cluster.path}"])

@@ -1,0 +1,5 @@
+"""`wayseal contract`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

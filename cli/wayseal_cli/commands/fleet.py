@@ -1,0 +1,5 @@
+"""`wayseal fleet`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

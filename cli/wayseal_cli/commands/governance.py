@@ -1,0 +1,5 @@
+"""`wayseal governance`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

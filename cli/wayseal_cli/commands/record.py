@@ -1,0 +1,5 @@
+"""`wayseal record`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,5 @@
+"""`wayseal retention`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

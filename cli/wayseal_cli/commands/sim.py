@@ -1,0 +1,5 @@
+"""`wayseal sim`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,5 @@
+"""`wayseal telemetry`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,155 @@
+"""What all commands share: `--json`, `--as`, the event loop, and showing the result."""
+
+import inspect
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from wayseal_cli.output import Result, say, to_json
+from wayseal_protocol.errors import Refused
+
+if TYPE_CHECKING:
+    from wayseal import Client, Profile
+
+T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., Result | Awaitable[Result | None] | None])
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ProfileOption = Annotated[
+    Path | None, typer.Option("--as", metavar="DIR", help="The profile to act as. Default: $WAYSEAL_PROFILE.")
+]
+PassphraseOption = Annotated[
+    bool, typer.Option("--passphrase", help="Lock the key with a passphrase: $WAYSEAL_PASSPHRASE, or typed.")
+]
+
+
+@dataclass
+class _Options:
+    json: bool = False
+    profile: Path | None = None
+    has_printed: bool = False
+    """A streaming command has begun its JSON document, so an error must not add a second."""
+
+
+options = _Options()
+
+
+def take_options(json: JsonOption = False, profile_dir: ProfileOption = None) -> None:
+    """They may stand before or after the command's name."""
+    options.json |= json
+    options.profile = profile_dir or options.profile
+
+
+def group(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def command(app: typer.Typer, name: str | None = None) -> Callable[[Command], Command]:
+    """Register a function, plain or async, that returns a `Result`, or None if it has printed for itself."""
+
+    def register(body: Command) -> Command:
+        @wraps(body)
+        def run(json: bool, profile_dir: Path | None, **arguments: object) -> None:
+            take_options(json, profile_dir)
+            result = body(**arguments)
+            _show(_run_async(result) if inspect.isawaitable(result) else result)
+
+        shared = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(take_options).parameters.values()]
+        run.__signature__ = inspect.Signature([*inspect.signature(body).parameters.values(), *shared])  # type: ignore[attr-defined]
+        run.__annotations__ = body.__annotations__ | take_options.__annotations__
+        app.command(name)(run)
+        return body
+
+    return register
+
+
+def _run_async(awaitable: Awaitable[T]) -> T:
+    import asyncio
+    import signal
+
+    import uvloop
+
+    async def main() -> T:
+        # So that `timeout` and service managers get the same clean-up as Ctrl-C.
+        task: Any = asyncio.current_task()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await awaitable
+
+    try:
+        return uvloop.run(main())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+def _show(result: Result | None) -> None:
+    if result is None:
+        return
+    if options.json:
+        print(to_json(result.data))
+    else:
+        for line in result.lines:
+            say(line)
+    if result.failure:
+        say(f"error: {result.failure}", error=True)
+        raise typer.Exit(1)
+
+
+def with_passphrase(action: Callable[[str | None], T]) -> T:
+    """Ask for a passphrase only if a key turns out to be locked and someone is there to type it."""
+    try:
+        return action(None)
+    except Refused as refusal:
+        if refusal.code != "passphrase-needed" or not sys.stdin.isatty():
+            raise
+    return action(typer.prompt("Passphrase", hide_input=True, err=True))
+
+
+def new_passphrase(wanted: bool, variable: str = "WAYSEAL_PASSPHRASE") -> str | None:
+    if not wanted:
+        return None
+    if given := os.environ.get(variable):
+        return given
+    if not sys.stdin.isatty():
+        raise Refused("passphrase-needed", f"give the new passphrase in {variable}, or run this in a terminal")
+    return str(typer.prompt("New passphrase", hide_input=True, confirmation_prompt=True, err=True))
+
+
+def profile() -> "Profile":
+    from wayseal import Profile
+
+    path = options.profile or os.environ.get("WAYSEAL_PROFILE")
+    if not path:
+        raise Refused("no-profile", "say who is acting, with `--as DIR` or WAYSEAL_PROFILE")
+    return with_passphrase(lambda passphrase: Profile(path, passphrase=passphrase))
+
+
+def connect() -> AbstractAsyncContextManager["Client"]:
+    import wayseal
+
+    return wayseal.connect(profile())
+
+
+def parse_time(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not an ISO 8601 time, such as 2027-03-01T14:30:00Z") from None
+    if moment.tzinfo is None:
+        raise typer.BadParameter(f"{text!r} has no time zone; end it with Z or an offset such as +01:00")
+    return moment
+
+
+def time_option(help: str) -> Any:
+    return typer.Option(parser=parse_time, metavar="TIME", help=f"{help} ISO 8601, with a zone.")

@@ -1,0 +1,1 @@
+"""Benchmarks of a fresh local cluster, through the public SDK with default settings."""
