@@ -1,5 +1,7 @@
 """The chains of leaves about one topic, and who may read them."""
 
+from collections.abc import Callable
+
 from wayseal_contracts.abi import Contract
 from wayseal_contracts.builtin import register
 from wayseal_contracts.call import Call
@@ -21,6 +23,10 @@ positions = Table("topics", "leaf", int)
 """By topic and count."""
 
 
+READERS: dict[str, Callable[[State, Identity, str], None]] = {"order": register.require_party}
+"""By what a topic's name has before its colon: the check that refuses anyone who may not read the rest."""
+
+
 def next_link(state: State, topic: str) -> Link:
     count, previous = _heads.get(state, topic) or (0, b"")
     return Link(topic, count + 1, previous)
@@ -33,8 +39,8 @@ def append(state: State, link: Link, position: int, leaf_hash: bytes) -> None:
 
 def require_reader(state: State, reader: Identity, topic: str) -> None:
     kind, _, id = topic.partition(":")
-    if kind == "order":
-        register.require_party(state, reader, id)
+    if kind in READERS:
+        READERS[kind](state, reader, id)
     elif reader.role != "node":
         raise Refused("no-access", f"{reader.name} may not read {topic}")
 
