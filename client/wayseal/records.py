@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from wayseal.inputs import from_ms
-from wayseal_protocol.batch import Notarised, Opening, record_id
+from wayseal_protocol.batch import Late, Notarised, Opening, record_id
 from wayseal_protocol.era import Proved
 
 
@@ -23,6 +23,8 @@ class Record:
     """The time of its block."""
     conflicts_with: str | None
     """An earlier batch that claims the same place in the vehicle's stream."""
+    late: Late | None = None
+    """Set if it was handed in, and not submitted by its vehicle in the ordinary way."""
     cursor: str | None = None
     """From a subscription: where to resume, just after this record."""
 
@@ -46,7 +48,7 @@ def records_of(proved: Proved, notarised: Notarised, count: int | None = None) -
     """A batch's records. `count` is the number of the order's entry with which a subscription delivers them."""
     batch, accepted = notarised.batch, notarised.accepted
     times = (from_ms(batch.start_ms), from_ms(batch.end_ms), from_ms(proved.leaf.time_ms))
-    shared = (batch.order, accepted.vehicle, batch.kind, *times, accepted.conflicts_with.hex() or None)
+    shared = (batch.order, accepted.vehicle, batch.kind, *times, accepted.conflicts_with.hex() or None, accepted.late)
     return [
         Record(record_id(notarised.id, index), *shared, None if count is None else f"{count}.{index}")
         for index in range(batch.count)

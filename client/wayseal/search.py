@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from wayseal.ledger import Ledger
 from wayseal.reader import Reader
 from wayseal.records import Record, records_of
-from wayseal_protocol.batch import Notarised
+from wayseal_protocol.batch import Notarised, is_evidence
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.leaf import order_topic
@@ -68,11 +68,7 @@ class Search:
             header = read_header(proved.leaf.header)
             if stored := proved.leaf.outcome.event("payloads", "stored", bytes):
                 proved, notarised = await self._patiently(stored, follow)
-            elif (
-                (header.contract, header.function) == ("evidence", "submit")
-                and header.payload
-                and header.payload.inline
-            ):
+            elif is_evidence(header) and header.payload and header.payload.inline:
                 notarised = Notarised.read(proved.leaf)
                 self._reader.remember(proved, notarised)
             else:

@@ -13,18 +13,20 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta
 
 from wayseal_protocol.errors import Refused, Unproved
-from wayseal_protocol.keys import derive
+from wayseal_protocol.keys import Signature, derive
 from wayseal_protocol.leaf import TransactionLeaf
 from wayseal_protocol.limits import MAX_BATCH_RECORDS, MAX_INLINE_BYTES
 from wayseal_protocol.merkle import Tree
 from wayseal_protocol.payload import PayloadRef
 from wayseal_protocol.sealing import decrypt, encrypt
-from wayseal_protocol.transaction import Header, read_header, transaction_id
+from wayseal_protocol.transaction import Header, Transaction, check_transaction, read_header, transaction_id
 from wayseal_protocol.wire import Bytes, Count, Hash, Id, Name, Nonce, TimeMs, Wire, decode, encode
 
 BODY_CONTEXT = b"wayseal/batch/body"
 _MANIFEST_CONTEXT = b"wayseal/batch/manifest"
 MAX_NAME_CHARACTERS = 255
+HEARTBEAT, END_OF_TRIP = "heartbeat", "end-of-trip"
+"""The kinds that open and close a recorder's stream."""
 _RECORD_ID = re.compile(r"([0-9a-f]{64})-(0|[1-9][0-9]{0,3})")
 
 
@@ -48,14 +50,30 @@ class Batch(Wire, frozen=True):
     """The newest checkpoint of the notary chain that the vehicle knew when it signed."""
 
 
+LateReason = Literal["order-closed", "unassigned", "revoked", "recovered"]
+
+
+class Late(Wire, frozen=True):
+    """Marks a batch that was handed in. Nothing proves that it was signed while its vehicle could write."""
+
+    signed_id: Hash
+    """The id of the vehicle's own transaction."""
+    handed_in_by: str
+    reason: LateReason
+    """Why the vehicle could no longer submit it. With `recovered` it still could, but another party had its spool."""
+    completes: bytes
+    """An earlier transaction that notarised this same batch and whose upload never ended, or empty."""
+
+
 class Accepted(Wire, frozen=True):
-    """The result of `evidence.submit`."""
+    """The result of `evidence.submit` and of `evidence.hand_in`."""
 
     vehicle: str
     after_ms: TimeMs
     """The time of the anchor's block, or 0 if the chain has no such checkpoint."""
     conflicts_with: bytes
     """The id of an earlier batch that claims the same place in the stream, or empty."""
+    late: Late | None = None
 
 
 class Opening(Wire, frozen=True):
@@ -116,25 +134,69 @@ def read_front(start: bytes) -> Front:
     return decode(memoryview(start)[4 : front_end(start)], Front, "payload")
 
 
+def read_submission(header: Header) -> tuple[Batch, PayloadRef]:
+    """What a vehicle's own header says."""
+    if (header.contract, header.function) != ("evidence", "submit") or header.payload is None:
+        raise Refused("not-evidence", "the transaction is not a batch of evidence")
+    return decode(header.arguments, tuple[Batch], "batch")[0], header.payload
+
+
+def is_evidence(header: Header) -> bool:
+    """Whether `Notarised.read` is for this transaction."""
+    return header.contract == "evidence" and header.function in ("submit", "hand_in")
+
+
+def _as_signed(leaf: TransactionLeaf, header: Header) -> Transaction:
+    """The vehicle's own transaction, which a hand-in carries as its arguments."""
+    if (header.contract, header.function) == ("evidence", "hand_in"):
+        return Transaction(*decode(header.arguments, tuple[bytes, Signature], "hand-in"))
+    return Transaction(leaf.header, leaf.signature)
+
+
 class Notarised(NamedTuple):
-    """A batch as the chain recorded it."""
+    """A batch as the chain recorded it, whether its vehicle submitted it or a party handed it in."""
 
     id: bytes
+    """Of the transaction in the leaf. Record ids, payloads, grants and erasures go by it."""
     header: Header
+    """Always the one that the vehicle signed."""
     payload: PayloadRef
     batch: Batch
     accepted: Accepted
 
+    @property
+    def late(self) -> Late | None:
+        return self.accepted.late
+
+    @property
+    def signed_id(self) -> bytes:
+        """Of the vehicle's own transaction: what its stream's next batch names as `previous`."""
+        return self.late.signed_id if self.late else self.id
+
     @classmethod
     def read(cls, leaf: TransactionLeaf) -> "Notarised":
-        header = read_header(leaf.header)
-        if (header.contract, header.function) != ("evidence", "submit") or header.payload is None:
-            raise Refused("not-evidence", "the transaction is not a batch of evidence")
-        if leaf.outcome.error:
+        header, signed = read_header(leaf.header), leaf.header
+        if leaf.outcome.error and is_evidence(header):
             raise Refused(leaf.outcome.error, f"the chain rejected this batch: {leaf.outcome.error}")
-        (batch,) = decode(header.arguments, tuple[Batch], "batch")
+        carried = header.payload
+        if header.function == "hand_in":
+            header = read_header(signed := _as_signed(leaf, header).header)
+        batch, payload = read_submission(header)
         accepted = decode(leaf.outcome.result, Accepted, "result")
-        return cls(transaction_id(leaf.header), header, header.payload, batch, accepted)
+        notarised = cls(transaction_id(leaf.header), header, payload, batch, accepted)
+        if (signed is not leaf.header or accepted.late) and (
+            notarised.signed_id != transaction_id(signed) or carried != payload
+        ):
+            raise Unproved("bad-hand-in", "the hand-in is not of the batch that its vehicle signed")
+        return notarised
+
+    @classmethod
+    def verify(cls, leaf: TransactionLeaf, network: bytes) -> "Notarised":
+        """`read`, having checked the signature of the leaf's signer and, on a hand-in, the vehicle's own as well."""
+        header = check_transaction(Transaction(leaf.header, leaf.signature), network, "notary", needs_payload=False)
+        if (signed := _as_signed(leaf, header)).header is not leaf.header:
+            check_transaction(signed, network, "notary", needs_payload=False)
+        return cls.read(leaf)
 
 
 def record_id(transaction: bytes, index: int) -> str:

@@ -74,11 +74,13 @@ async def _print_records(client: "Client", records: AsyncIterator["Record"], cou
             if options.json:
                 fields = ("order", "vehicle", "kind", "notarised", "conflicts_with", "cursor")
                 data = {"record": record.id} | {field: getattr(record, field) for field in fields} | sealed
+                data["late"] = record.late and {"handed_in_by": record.late.handed_in_by, "reason": record.late.reason}
                 print("," if shown else '{"records": [', to_json(data), sep="\n", flush=True)
                 options.has_printed = True
             else:
                 conflict = f"  CONFLICTS WITH {record.conflicts_with}" if record.conflicts_with else ""
-                say(f"{record.id}  {line}{conflict}" + (f"  [cursor {record.cursor}]" if record.cursor else ""))
+                late = f"  LATE ({record.late.reason}, from {record.late.handed_in_by})" if record.late else ""
+                say(f"{record.id}  {line}{conflict}{late}" + (f"  [cursor {record.cursor}]" if record.cursor else ""))
             shown += 1
             if shown == count:
                 break
