@@ -62,7 +62,7 @@ class Nodes:
     async def greet(self, node: str) -> Ticket:
         """Also learns what the node can prove about changes of the node set."""
         self._tickets.pop(node, None)
-        url, known = self._url(node, "greeting"), self.trust.length
+        url, known = self._url(node, "greeting"), self.trust.version
         timeout = aiohttp.ClientTimeout(300, connect=_GREETING_FACTOR * self.patience_s, sock_read=2 * self.patience_s)
         async with self._session.get(url, ssl=False, allow_redirects=False, timeout=timeout) as response:
             if response.status != 200 or not 0 < (response.content_length or 0) <= MAX_GREETING_BYTES:
@@ -72,7 +72,7 @@ class Nodes:
             greeting = read_greeting(data, self.trust)
         except Refused as error:
             raise Unproved(error.code, error.message) from None
-        if self.trust.length != known:
+        if self.trust.version != known:
             self._profile.save_trust(self.trust)
         ticket = answer_greeting(greeting, self.trust.entries(node), self._profile.signer)
         self._tickets[node] = (time.monotonic() + CHALLENGE_LIFETIME_S / 2, ticket)

@@ -6,6 +6,9 @@ from wayseal_consensus.messages import Entry
 from wayseal_protocol.transaction import Transaction
 from wayseal_protocol.wire import TimeMs, Wire
 
+EPOCH_SHIFT = 40
+"""An epoch's Raft terms start at its number shifted by this, above all of the epoch before."""
+
 TRANSACTION_WEIGHT = 4096
 """Checking and executing a transaction takes about as long as moving this many bytes."""
 

@@ -17,7 +17,7 @@ from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.gas import DEFAULT_BLOCK_GAS, DEFAULT_CALL_GAS, MAX_GAS, MIN_GAS
 from wayseal_protocol.keys import PublicKey, Signature, Signer, is_signed
 from wayseal_protocol.limits import MAX_NODES, MAX_ORGANISATIONS
-from wayseal_protocol.wire import CHAINS, Chain, Count, Hash, Name, Wire, decode_json, encode_json
+from wayseal_protocol.wire import CHAINS, Chain, Count, Name, Wire, decode_json, encode_json
 
 RULES = 1
 """The newest version of the execution rules that this release knows."""
@@ -72,8 +72,11 @@ class Limits(Document, frozen=True):
 class RecoveryPoint(Document, frozen=True):
     """The last receipted checkpoint of a chain, from which a new epoch goes on."""
 
-    size: Count
-    root: Hash
+    checkpoint: str
+    """The cosigned note."""
+    node_set: Count
+    epoch: Count
+    """Of the node set that takes over."""
 
 
 class Charter(Document, frozen=True):
@@ -99,6 +102,8 @@ class Charter(Document, frozen=True):
                 raise ValueError(f"node {node.name} belongs to {node.organisation}, which is not an organisation")
             if not node.seats:
                 raise ValueError(f"node {node.name} hosts no chain")
+        if self.recovery is not None and len(self.recovery) != len(CHAINS):
+            raise ValueError("a recovery record names a checkpoint of each chain")
         for chain in CHAINS:
             if not self.voting(chain):
                 raise ValueError(f"the {chain} chain has no voting node")

@@ -1,9 +1,11 @@
 """A node set, and the range of a chain's tree that it signs."""
 
 from collections.abc import Container
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from wayseal_protocol.charter import SignedCharter
+from msgspec import Meta
+
+from wayseal_protocol.charter import RecoveryPoint, SignedCharter
 from wayseal_protocol.errors import Unproved
 from wayseal_protocol.leaf import Proof, TransactionLeaf, read_leaf
 from wayseal_protocol.merkle import check_inclusion, leaf_hash
@@ -25,6 +27,38 @@ class NodeSet(Wire, frozen=True):
     def first(cls, genesis: SignedCharter, chain: Chain) -> "NodeSet":
         # Signatures are left out: two copies of a genesis file may order them differently.
         return cls(0, 0, SignedCharter(genesis.text), genesis.charter.voting(chain))
+
+
+class Handover(Wire, frozen=True, tag=1):
+    """A node set's receipt for the leaf that announces the next."""
+
+    proof: Proof
+
+
+class Recovery(Wire, frozen=True, tag=2):
+    """The organisations' order to go on without the old node set."""
+
+    charters: Annotated[tuple[SignedCharter, ...], Meta(min_length=1)]
+    """The recovery record, after any earlier charters that one of the chains had not yet adopted."""
+
+    def point(self, chain: Chain) -> RecoveryPoint:
+        points = self.charters[-1].charter.recovery
+        if points is None:
+            raise Unproved("bad-recovery", "the charter is not a recovery record")
+        return points[chain]
+
+    def checkpoint(self, chain: Chain) -> Checkpoint:
+        return split_note(self.point(chain).checkpoint.encode())[0]
+
+
+Transition = Handover | Recovery
+
+
+def last_note(transition: Transition, chain: Chain) -> bytes:
+    """The last checkpoint of the node set that a transition ends."""
+    if isinstance(transition, Handover):
+        return transition.proof.checkpoint
+    return transition.point(chain).checkpoint.encode()
 
 
 class Cosigned(NamedTuple):
@@ -64,6 +98,13 @@ class Era:
             (key.name, key.id): (name, key) for keys in (self.logs, self.witnesses) for name, key in keys.items()
         }
         self._verified: dict[bytes, Cosigned] = {}
+
+    @classmethod
+    def after(cls, network: bytes, chain: Chain, recovery: Recovery) -> "Era":
+        """The era that a recovery opens, taking it on trust."""
+        point, record = recovery.point(chain), recovery.charters[-1]
+        nodes = NodeSet(point.node_set, point.epoch, record, record.charter.voting(chain))
+        return cls(network, chain, nodes, recovery.checkpoint(chain).size)
 
     @property
     def crashes_tolerated(self) -> int:
@@ -132,3 +173,22 @@ class Era:
         if not nodes.voters or not set(nodes.voters) <= set(nodes.charter.charter.voting(self.chain)):
             raise Unproved("bad-handover", f"node set {nodes.number} has voters that its charter does not allow")
         return Era(self.network, self.chain, nodes, proved.cosigned.checkpoint.size)
+
+    def recovered(self, recovery: Recovery) -> "Era":
+        """The next era, from a record that a majority signed and that names a checkpoint of this one."""
+        point, charter = recovery.point(self.chain), self.nodes.charter
+        for newer in recovery.charters:
+            if newer.charter.number > self.charter.number:
+                newer.check_follows(charter)
+                charter = newer
+        if (
+            charter is not recovery.charters[-1]
+            or point.node_set != self.nodes.number + 1
+            or point.epoch <= self.nodes.epoch
+        ):
+            raise Unproved("bad-recovery", f"the recovery record does not follow node set {self.nodes.number}")
+        self.check_note(point.checkpoint.encode())
+        return Era.after(self.network, self.chain, recovery)
+
+    def followed_by(self, transition: Transition) -> "Era":
+        return self.successor(transition.proof) if isinstance(transition, Handover) else self.recovered(transition)

@@ -1,8 +1,9 @@
 """The notary chain's import of the key chain's facts: strictly in order, each with its receipt."""
 
 from wayseal_contracts.abi import Contract
-from wayseal_contracts.builtin import nodes, register, topics
+from wayseal_contracts.builtin import nodes, recovery, register, topics
 from wayseal_contracts.call import Call
+from wayseal_contracts.keycode import encode_key
 from wayseal_contracts.storage import Table
 from wayseal_protocol.api import Page
 from wayseal_protocol.era import Era
@@ -15,6 +16,8 @@ from wayseal_protocol.wire import Count
 
 contract = Contract("imports")
 
+_MAX_RECOVERIES = 64
+
 _previous_tenure = Table("imports", "previous-tenure", nodes.Tenure)
 """Facts that follow an announcement within its block are still signed by the outgoing node set."""
 _authors = Table("imports", "author", bytes)
@@ -23,7 +26,13 @@ _authors = Table("imports", "author", bytes)
 
 def _key_era(call: Call, proof: Proof) -> tuple[nodes.Tenure, Era]:
     tenure = register.require(nodes.tenures.get(call.state, "key"), "chain", "key")
-    if split_note(proof.checkpoint)[0].size <= tenure.start:
+    checkpoint = split_note(proof.checkpoint)[0]
+    if checkpoint.origin != nodes.era_of(call.block.network, "key", tenure).origin:
+        later = recovery.key_tenures.scan(call.state, (), encode_key((tenure.nodes.epoch + 1,)), _MAX_RECOVERIES)
+        for _, each in later:
+            if checkpoint.origin == nodes.era_of(call.block.network, "key", each).origin:
+                nodes.tenures.set(call.state, ("key",), tenure := each)
+    elif checkpoint.size <= tenure.start:
         tenure = _previous_tenure.get(call.state) or tenure
     return tenure, nodes.era_of(call.block.network, "key", tenure)
 
@@ -43,7 +52,7 @@ def relay(call: Call, proof: Proof) -> None:
     successor = era.successor(proof)
     _previous_tenure.set(call.state, (), tenure)
     nodes.tenures.set(call.state, ("key",), nodes.Tenure(successor.nodes, successor.start))
-    if successor.charter.number != era.charter.number:
+    if successor.charter.number > nodes.current_era(call.state, call.block).charter.number:
         nodes.announce(call, successor.nodes.charter)
 
 

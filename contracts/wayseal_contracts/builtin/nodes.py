@@ -15,11 +15,10 @@ from wayseal_contracts.call import Block, Call
 from wayseal_contracts.state import State
 from wayseal_contracts.storage import Table
 from wayseal_protocol.charter import Charter, SignedCharter
-from wayseal_protocol.era import Era, NodeSet
+from wayseal_protocol.era import Era, Handover, NodeSet, Transition
 from wayseal_protocol.errors import Refused, Unavailable
 from wayseal_protocol.facts import Identity
 from wayseal_protocol.leaf import FACTS_TOPIC, Proof
-from wayseal_protocol.trust import Handover
 from wayseal_protocol.wire import Chain, Wire
 
 contract = Contract("nodes")
@@ -40,7 +39,7 @@ class Announcement(Wire, frozen=True):
 tenures = Table("nodes", "tenure", Tenure)
 """By chain. The notary chain also keeps the key chain's, to check what it imports."""
 announcement = Table("nodes", "announcement", Announcement)
-transitions = Table("nodes", "transition", Handover)
+transitions: Table[Transition] = Table("nodes", "transition", Transition)  # type: ignore[arg-type]
 """By the number of the node set that each one starts."""
 _names = Table("nodes", "name", bool)
 """Of every node that there has been."""
@@ -118,8 +117,12 @@ def hand_over(call: Call, proof: Proof) -> None:
         raise Refused("not-announced", "no such change of the node set is waiting")
     old = current_era(state, call.block)
     new = old.successor(proof)
-    announcement.delete(state)
-    tenures.set(state, (call.block.chain,), Tenure(new.nodes, new.start))
-    transitions.set(state, (new.nodes.number,), Handover(proof))
-    _enrol_officers(state, old.charter, new.charter)
+    change(state, old, new, Handover(proof))
     call.emit("nodes", "changed", new.nodes.number)
+
+
+def change(state: State, old: Era, new: Era, transition: Transition) -> None:
+    announcement.delete(state)
+    tenures.set(state, (new.chain,), Tenure(new.nodes, new.start))
+    transitions.set(state, (new.nodes.number,), transition)
+    _enrol_officers(state, old.charter, new.charter)

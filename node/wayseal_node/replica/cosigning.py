@@ -21,6 +21,7 @@ from wayseal_protocol.note import join_note, split_note
 _RETRY_TICKS = 200 // TICK_MS
 _REPUBLISH_TICKS = 1000 // TICK_MS
 _MAX_OPEN = 16
+_MAX_FAILED_OPENS = 10
 _NEVER = 1 << 63
 
 
@@ -54,6 +55,7 @@ class Cosigning:
         self._tick = 0
         self._rounds: dict[int, _Round] = {}
         self._opening = False
+        self._failed_opens = 0
         self._opened_at = (-_RETRY_TICKS, -1)
         """The tick and the height of the last try."""
         self._requests: dict[int, _Heard] = {}
@@ -90,7 +92,17 @@ class Cosigning:
 
     def _opened(self, opened: Opened | None) -> None:
         self._opening = False
-        if opened is None or not self._raft.leading:
+        if not self._raft.leading:
+            return
+        waits_for_handover = (
+            self._execution.announcement and self.receipted.height >= self._execution.announcement.height
+        )
+        self._failed_opens = 0 if opened or waits_for_handover else self._failed_opens + 1
+        if self._failed_opens >= _MAX_FAILED_OPENS:
+            # It lacks a payload or its keys. Another voter may not.
+            self._failed_opens = 0
+            self._raft.leading.hand_over(None)
+        if opened is None:
             return
         round = self._rounds.setdefault(opened.block.size, _Round(opened, {self._raft.name: opened.own_line}))
         if len(self._rounds) > _MAX_OPEN:

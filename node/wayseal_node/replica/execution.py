@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wayseal_consensus.raft import Raft
-from wayseal_node.proposal import Proposal
+from wayseal_node.proposal import EPOCH_SHIFT, Proposal
 from wayseal_node.replica.host import Host
 from wayseal_node.store.chain import ChainStore
 from wayseal_node.store.ledger import Applied
@@ -28,9 +28,14 @@ class Execution:
         self._set_members()
 
     def _set_members(self) -> None:
-        self._raft.set_members(self.era.nodes.voters, [node.name for node in self.era.charter.hosts(self.era.chain)])
+        """A node that has heard of a later epoch must not lead its own, whose other nodes may be just as far behind."""
+        self._epoch_heard = self._raft.term >> EPOCH_SHIFT
+        voters = self.era.nodes.voters if self._epoch_heard <= self.era.nodes.epoch else ()
+        self._raft.set_members(voters, [node.name for node in self.era.charter.hosts(self.era.chain)])
 
     def flush(self) -> None:
+        if self._epoch_heard != self._raft.term >> EPOCH_SHIFT:
+            self._set_members()
         log = self._raft.log
         # A leader can commit on its followers' disks alone, but its ledger must never point past its own journal.
         last = min(log.commit, log.synced)

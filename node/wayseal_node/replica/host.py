@@ -26,6 +26,9 @@ class Host(Protocol):
     def may_lead(self, peer: str) -> bool:
         """Whether the newest charter that the host knows of, which may be ahead of the ledger, gives `peer` a vote."""
 
+    def require_room(self) -> None:
+        """Raises `Unavailable` while the disk is too full for new evidence."""
+
     def on_applied(self, blocks: list[Applied]) -> None: ...
 
     def on_checkpoint(self) -> None:

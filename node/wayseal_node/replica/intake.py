@@ -95,6 +95,8 @@ class Intake:
         if pending is None:
             if self.weight > MAX_PENDING_WEIGHT:
                 raise Unavailable("busy", "the node has too many transactions waiting")
+            if header.payload and header.chain == "notary":
+                self._host.require_room()
             pending = _Pending(Offer(id, transaction, header), weight_of([transaction]), self._tick)
             self._pending[id] = self._queue[id] = pending
             self.weight += pending.weight

@@ -1,8 +1,6 @@
 """The chains that this node hosts. Each is opened again, as after a crash, when its disk fails or proves damaged."""
 
 import asyncio
-import shutil
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
@@ -12,18 +10,17 @@ import structlog
 from wayseal_node.errors import Damage
 from wayseal_node.home import Home
 from wayseal_node.server.peers import Peers
+from wayseal_node.server.room import Room
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.standing import CHANGED, Standing
 from wayseal_node.store.chain import ChainStore
 from wayseal_protocol.errors import Unavailable
-from wayseal_protocol.limits import MIB
 from wayseal_protocol.wire import Chain
 
 Duty = Callable[[RunningChain], Coroutine[Any, Any, None]]
 """Work that lasts as long as a chain is open."""
 
 _REOPEN_S = 1.0
-_ROOM_CHECK_S = 0.25
 
 log = structlog.get_logger()
 
@@ -42,22 +39,13 @@ class Chains:
         self._standing = standing
         self._peers = peers
         self.running: dict[Chain, RunningChain] = {}
-        self._room = (0.0, 0)
+        self.room = Room(standing.name, home.path, standing.config.reserve_mib)
 
     def get(self, chain: Chain) -> RunningChain:
         running = self.running.get(chain)
         if running is None:
             raise Unavailable("not-hosted", f"{self._standing.name} is not running the {chain} chain")
         return running
-
-    def require_room(self, size: int = 0) -> None:
-        """Refuse new data while the disk is nearly full, so that the node can still vote, sign and serve."""
-        checked_at, free = self._room
-        if size > MIB or time.monotonic() - checked_at > _ROOM_CHECK_S:
-            free = shutil.disk_usage(self.home.path).free
-            self._room = (time.monotonic(), free)
-        if free - size < self._standing.config.reserve_mib * MIB:
-            raise Unavailable("disk-full", f"the disk of {self._standing.name} is full: {free // MIB:,} MiB are free")
 
     async def run(self, duties: Sequence[Duty]) -> None:
         started: set[Chain] = set()
@@ -93,7 +81,7 @@ class Chains:
         for reason in store.repairs:
             log.error("damage_found", chain=chain, reason=reason)
         try:
-            running = self.running[chain] = RunningChain(self._standing, self._peers, store)
+            running = self.running[chain] = RunningChain(self._standing, self._peers, self.room, store)
         except BaseException:
             store.close()
             raise

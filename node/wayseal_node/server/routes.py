@@ -100,7 +100,6 @@ class Routes:
         call = read_request(await request.read())
         running = self._chains.get(call.chain)
         if isinstance(call, Submit):
-            self._chains.require_room()
             return web.Response(body=encode(await running.submit(call.transaction)), content_type=_MSGPACK)
         return web.Response(body=encode(await answer(running, caller, call)), content_type=_MSGPACK)
 

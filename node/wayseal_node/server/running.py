@@ -17,6 +17,7 @@ from wayseal_node.replica.intake import Reply
 from wayseal_node.replica.messages import Message
 from wayseal_node.replica.replica import Replica
 from wayseal_node.server.peers import Peers
+from wayseal_node.server.room import Room
 from wayseal_node.server.signals import Signals
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.worker import Worker
@@ -46,13 +47,14 @@ def settle(future: "asyncio.Future[Any]", result: object) -> None:
 class RunningChain:
     """The `Host` of one replica."""
 
-    def __init__(self, standing: Standing, peers: Peers, store: ChainStore) -> None:
+    def __init__(self, standing: Standing, peers: Peers, room: Room, store: ChainStore) -> None:
         self.chain = store.ledger.chain
         self.store = store
         self.signals = Signals()
         self.log = structlog.get_logger().bind(chain=self.chain)
         self._standing = standing
         self._peers = peers
+        self._room = room
         self._loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[None] = self._loop.create_future()
         self._calls: set[asyncio.Future[Any]] = set()
@@ -80,6 +82,9 @@ class RunningChain:
 
     def may_lead(self, peer: str) -> bool:
         return peer in self._standing.trust.charter.voting(self.chain)
+
+    def require_room(self) -> None:
+        self._room.require()
 
     def on_applied(self, blocks: list[Applied]) -> None:
         for topic in {link.topic for block in blocks for each in block.transactions for link in each.outcome.links}:

@@ -59,7 +59,6 @@ class Session:
             request = read_request(asked.request)
             running = self._chains.get(request.chain)
             if isinstance(request, Submit):
-                self._chains.require_room()
                 running.offer(request.transaction, partial(self._reply, asked.id, request.chain))
             else:
                 group.create_task(self._read(asked.id, request))

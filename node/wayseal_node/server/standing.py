@@ -7,7 +7,7 @@ from wayseal_node.keys import Keyring, NodeKeys
 from wayseal_node.server import tls
 from wayseal_node.server.signals import Signals
 from wayseal_protocol.charter import Charter, Node, SignedCharter
-from wayseal_protocol.trust import Handover, Trust
+from wayseal_protocol.trust import Transition, Trust
 from wayseal_protocol.wire import Chain
 
 CHANGED = "standing"
@@ -35,14 +35,14 @@ class Standing:
     def entry(self) -> Node | None:
         return self.trust.charter.node(self.name)
 
-    def adopt(self, chain: Chain, charter: Charter, transitions: Sequence[Handover]) -> None:
+    def adopt(self, chain: Chain, charter: Charter, transitions: Sequence[Transition]) -> None:
         self.applied[chain] = charter
         self.trust.extend(chain, transitions)
         self.refresh(force=True)
 
     def refresh(self, *, force: bool = False) -> None:
         """To be called when `trust` may have grown."""
-        known = self.trust.length
+        known = self.trust.version
         if known == self._known and not force:
             return
         self._known = known

@@ -78,7 +78,7 @@ class Transfers:
             await asyncio.wait([earlier])
         if offset > await asyncio.to_thread(received_bytes, path, named.ref) or offset % CHUNK_BYTES:
             raise Unavailable("bad-offset", f"the transfer cannot resume at byte {offset:,}; ask again where it stands")
-        self._chains.require_room(named.ref.size - offset)
+        self._chains.room.require(named.ref.size - offset)
         task = self._receiving[path] = asyncio.create_task(self._fill(running, named, source, offset, body))
         task.add_done_callback(lambda _: self._receiving.pop(path))
         try:

@@ -118,7 +118,9 @@ class ChainStore:
             for position in range(block.first, block.size - 1):
                 leaf = ledger.transaction(position)
                 named = Named.by(ledger, position, leaf)
-                payload = self.payloads.read_inline(named) if named and named.ref.inline else None
+                payload = (
+                    self.payloads.read_inline(named) if named and named.ref.inline and not named.is_erased else None
+                )
                 transactions.append(Transaction(leaf.header, leaf.signature, payload))
             entries.append(Entry(block.term, weight_of(transactions), Proposal(block.time_ms, transactions)))
             weight += entries[-1].weight

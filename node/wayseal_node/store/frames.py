@@ -25,7 +25,7 @@ _HEAD_BYTES = _FIELDS.size + 4
 _SECTOR_BYTES = 512
 
 
-class Place(Wire, frozen=True):
+class Place(Wire, frozen=True, order=True):
     """A position in the journal."""
 
     segment: int
@@ -56,15 +56,16 @@ class BadFrame(Exception):
         """Whether it looks like the file's last write, cut short by a power cut. If not, it is damage."""
 
 
-def _locate(start: Place, contents: _Contents, contents_bytes: int) -> Frame:
+def _locate(start: Place, contents: _Contents, contents_bytes: int, payload_bytes: int) -> Frame:
     offset, payloads = start.offset + _HEAD_BYTES + contents_bytes, []
+    end = Place(start.segment, offset + payload_bytes)
     for sizes in contents.payload_sizes:
         places: list[Place | None] = []
         for size in sizes:
             places.append(Place(start.segment, offset) if size else None)
             offset += size
         payloads.append(places)
-    return Frame(start, Place(start.segment, offset), contents.first, contents.commit, contents.entries, payloads)
+    return Frame(start, end, contents.first, contents.commit, contents.entries, payloads)
 
 
 def build_frame(start: Place, first: int, commit: int, entries: list[BlockEntry]) -> tuple[Frame, list[bytes]]:
@@ -77,8 +78,19 @@ def build_frame(start: Place, first: int, commit: int, entries: list[BlockEntry]
         payloads += [each.payload for each in transactions if each.payload]
     contents = _Contents(first, commit, bare, sizes)
     body = encode(contents)
-    fields = _FIELDS.pack(MAGIC, len(body), sum(map(len, payloads)), crc32(body))
-    return _locate(start, contents, len(body)), [fields + crc32(fields).to_bytes(4), body, *payloads]
+    payload_bytes = sum(map(len, payloads))
+    return _locate(start, contents, len(body), payload_bytes), [_head(body, payload_bytes), body, *payloads]
+
+
+def _head(body: bytes, payload_bytes: int) -> bytes:
+    fields = _FIELDS.pack(MAGIC, len(body), payload_bytes, crc32(body))
+    return fields + crc32(fields).to_bytes(4)
+
+
+def filler(size: int) -> bytes:
+    """The start of a frame of that size that holds no entry. Any real frame is larger than this start."""
+    body = encode(_Contents(0, 0, [], []))
+    return _head(body, size - _HEAD_BYTES - len(body)) + body
 
 
 def has_blank_sector(file: File, start: int, stop: int) -> bool:
@@ -126,6 +138,6 @@ def read_frames(file: File, start: Place) -> Iterator[Frame]:
         body = file.read(offset + _HEAD_BYTES, body_bytes)
         if crc32(body) != checksum:
             raise BadFrame(start, torn=body_end + payload_bytes == size and has_blank_sector(file, offset, body_end))
-        frame = _locate(start, decode(body, _Contents, "journal frame"), body_bytes)
+        frame = _locate(start, decode(body, _Contents, "journal frame"), body_bytes, payload_bytes)
         yield frame
         start = frame.end

@@ -48,7 +48,8 @@ class Journal:
         for segment in segments:
             with self.open_segment(segment) as file:
                 try:
-                    yield from read_frames(file, start if segment == start.segment else Place(segment, 0))
+                    frames = read_frames(file, start if segment == start.segment else Place(segment, 0))
+                    yield from (frame for frame in frames if frame.entries)
                 except BadFrame as bad:
                     raise BadFrame(bad.place, torn=bad.torn and segment == segments[-1]) from None
 

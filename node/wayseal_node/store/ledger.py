@@ -1,11 +1,12 @@
 """Block processing: from a committed proposal to leaves, state and tree, in one atomic write."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
 from wayseal_contracts import runtime
-from wayseal_contracts.builtin import nodes
+from wayseal_contracts.builtin import nodes, recovery
 from wayseal_contracts.call import Block
 from wayseal_contracts.state import State
 from wayseal_node.errors import CannotRun
@@ -17,8 +18,9 @@ from wayseal_node.store.journal import START
 from wayseal_node.store.reader import ContractStore, Reader
 from wayseal_node.store.schema import BlockRow, Tip, key
 from wayseal_protocol.charter import RULES, SignedCharter
+from wayseal_protocol.era import last_note
 from wayseal_protocol.errors import WaysealError
-from wayseal_protocol.leaf import BlockLeaf, Outcome
+from wayseal_protocol.leaf import BlockLeaf, Outcome, TransactionLeaf
 from wayseal_protocol.merkle import Frontier, leaf_hash
 from wayseal_protocol.note import split_note
 from wayseal_protocol.transaction import Header, Transaction, read_header, transaction_id
@@ -154,7 +156,7 @@ class Ledger(Reader):
                 deferred.append(id)
                 continue
             header, position = read_header(transaction.header), self._frontier.size
-            outcome, leaf, digest, _ = runtime.execute(state, block, transaction, header, id, position)
+            outcome, leaf, digest = _execute(state, block, transaction, header, id, position)
             gas_left -= outcome.gas
             self._add_leaf(writes, leaf, digest)
             writes[schema.TRANSACTION + id] = position.to_bytes(8)
@@ -166,10 +168,10 @@ class Ledger(Reader):
                     writes[key(schema.WANTED, position)], wants_payloads = schema.INLINE, True
             for event in outcome.events:
                 if event.contract == "payloads":
-                    wants_payloads |= _note_payload_event(writes, event.name, event.data)
+                    wants_payloads |= _note_payload_event(writes, position, event.name, event.data)
                 elif event.contract == "nodes":
                     nodes_changed = True
-                    _note_handover(writes, state, event.name, event.data)
+                    _note_handover(writes, state, self.chain, event.name, event.data)
         self._close_block(writes, state, block, term, first, resume)
         if nodes_changed:
             self._read_node_set()
@@ -202,15 +204,32 @@ class Ledger(Reader):
         self._times_ms[row.size, row.root] = row.time_ms
 
 
-def _note_payload_event(writes: Writes, name: str, data: bytes) -> bool:
-    """Once any node holds an uploaded payload, every other has somewhere to get it."""
+def _execute(
+    state: State, block: Block, transaction: Transaction, header: Header, id: bytes, position: int
+) -> tuple[Outcome, bytes, bytes]:
+    if recovery.is_recovery(header):
+        # One that does not hold goes on to fail as any call of an unknown function does.
+        with suppress(WaysealError):
+            outcome = recovery.execute(state, block, header, position)
+            leaf = encode(
+                TransactionLeaf(transaction.header, transaction.signature, block.height, block.time_ms, outcome)
+            )
+            return outcome, leaf, leaf_hash(leaf)
+    return runtime.execute(state, block, transaction, header, id, position)[:3]
+
+
+def _note_payload_event(writes: Writes, position: int, name: str, data: bytes) -> bool:
+    """Returns whether the node has payloads to fetch or to erase."""
     if name == "held":
+        # Once any node holds an uploaded payload, every other has somewhere to get it.
         writes[key(schema.WANTED, decode(data, int, "event"))] = schema.UPLOADED
-    return name == "held"
+    elif name == "erased":
+        writes[key(schema.ERASING, position)] = data
+    return name in ("held", "erased")
 
 
-def _note_handover(writes: Writes, state: State, name: str, data: bytes) -> None:
+def _note_handover(writes: Writes, state: State, chain: Chain, name: str, data: bytes) -> None:
     """Keep each node set's last checkpoint, so that every leaf has a receipt by the set of its own time."""
     if name == "changed" and (transition := nodes.transitions.get(state, decode(data, int, "event"))):
-        note = transition.proof.checkpoint
+        note = last_note(transition, chain)
         writes[key(schema.CHECKPOINT, split_note(note)[0].size)] = note

@@ -7,6 +7,7 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple
 
+from wayseal_contracts.builtin import register
 from wayseal_node.errors import Damage
 from wayseal_node.store.folder import Folder
 from wayseal_node.store.frames import Place
@@ -26,13 +27,16 @@ class Named(NamedTuple):
     position: int
     ref: PayloadRef
     place: Place | None
+    is_erased: bool
 
     @classmethod
     def by(cls, reader: Reader, position: int, leaf: TransactionLeaf) -> "Named | None":
         ref = read_header(leaf.header).payload
         if ref is None or leaf.outcome.error:
             return None
-        return cls(transaction_id(leaf.header), position, ref, reader.place(position) if ref.inline else None)
+        id, orders = transaction_id(leaf.header), (link.topic.partition(":") for link in leaf.outcome.links)
+        is_erased = any(kind == "order" and register.is_erased(reader.state(), order, id) for kind, _, order in orders)
+        return cls(id, position, ref, reader.place(position) if ref.inline else None, is_erased)
 
     @property
     def file_name(self) -> str:
@@ -80,5 +84,5 @@ class Payloads:
     def read_inline(self, named: Named) -> bytes | None:
         try:
             return b"".join(self.chunks(named))
-        except (FileNotFoundError, Damage):
+        except (OSError, Damage):
             return None

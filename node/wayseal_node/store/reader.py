@@ -11,7 +11,7 @@ from wayseal_node.store.schema import BlockRow, Fork, Tip, key
 from wayseal_protocol.era import Era
 from wayseal_protocol.leaf import Proof, TransactionLeaf, read_leaf
 from wayseal_protocol.merkle import Tree
-from wayseal_protocol.trust import Handover
+from wayseal_protocol.trust import Transition
 from wayseal_protocol.wire import Chain, decode
 
 
@@ -107,7 +107,7 @@ class Reader:
             raise Damage("the node set is missing from the ledger")
         return nodes.era_of(self.network, self.chain, tenure)
 
-    def transitions(self) -> list[Handover]:
+    def transitions(self) -> list[Transition]:
         return [transition for _, transition in nodes.transitions.scan(self.state(), (), b"", 1 << 20)]
 
     def proofs(self, positions: list[int]) -> list[Proof] | None:

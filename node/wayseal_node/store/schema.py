@@ -27,11 +27,15 @@ REPLICATED = (b"A", b"[")
 
 CHECKPOINT = b"c"
 """Tree size: the cosigned note."""
+ERASING = b"e"
+"""Position of an erasure that is not yet carried out here: its order and batch."""
 FORK = b"f"
 """Digest of a note: `Fork`."""
 MAX_FORKS = 64
 PLACE = b"p"
 """Position: the `Place` in the journal of an inline payload. Without one, a payload is a file of its own."""
+SWEPT = b"s"
+"""The first segment of the journal that may still hold payloads to which no block refers."""
 TIP = b"t"
 WANTED = b"w"
 """Position: a payload to fetch or to vouch for. The value is `INLINE` or `UPLOADED`."""
