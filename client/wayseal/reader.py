@@ -1,5 +1,6 @@
 """Opening batches: from a record's id to its bytes, checked against what the vehicle signed."""
 
+from collections import deque
 from hashlib import sha256
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
@@ -11,10 +12,12 @@ from wayseal.keychain import Keychain
 from wayseal.ledger import Ledger
 from wayseal.recent import Recent
 from wayseal.transfers import Progress, Transfers
-from wayseal_protocol.batch import BODY_CONTEXT, Notarised, Opening, front_end, parse_record_id, read_front
+from wayseal_protocol.api import Find
+from wayseal_protocol.batch import BODY_CONTEXT, Notarised, Opening, front_end, parse_record_id, read_front, record_id
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.sealing import decrypt, unreadable
+from wayseal_protocol.wire import encode
 
 _USUAL_FRONT_BYTES = 4096
 
@@ -29,6 +32,10 @@ class Opened(NamedTuple):
     """Only for an inline payload."""
 
 
+def _pending() -> Refused:
+    return Refused("pending", "the record's header is notarised, but its upload is not complete")
+
+
 class Reader:
     def __init__(self, ledger: Ledger, transfers: Transfers, keychain: Keychain) -> None:
         self._ledger = ledger
@@ -36,6 +43,7 @@ class Reader:
         self._keychain = keychain
         self._batches = Recent[bytes, tuple[Proved, Notarised]](512)
         self._opened = Recent[bytes, Opened](8)
+        self._stored = deque[bytes](maxlen=64)
 
     def remember(self, proved: Proved, notarised: Notarised) -> None:
         self._batches.put(notarised.id, (proved, notarised))
@@ -47,9 +55,43 @@ class Reader:
 
         return await self._batches.get(id, look_up)
 
+    async def _is_stored(self, notarised: Notarised) -> bool:
+        if notarised.payload.inline or notarised.id in self._stored:
+            return True
+        if not await self._transfers.stored(notarised.id, notarised.batch.order):
+            return False
+        self._stored.append(notarised.id)
+        return True
+
+    async def _stored_hand_in(self, signed_id: bytes) -> tuple[Proved, Notarised] | None:
+        def check(leaves: list[Proved]) -> None:
+            if any(Notarised.read(each.leaf).signed_id != signed_id for each in leaves):
+                raise Unproved("bad-answer", "the receipt is for another batch")
+
+        leaves, _ = await self._ledger.find(Find("notary", "evidence", "hand_ins", encode((signed_id,))), check)
+        for proved in leaves:
+            if await self._is_stored(notarised := Notarised.read(proved.leaf)):
+                return proved, notarised
+        return None
+
+    async def require_stored(self, signed_id: bytes) -> None:
+        """Raises unless receipts prove that a quorum holds this batch, from its vehicle or handed in."""
+        _, notarised, _ = await self.locate(record_id(signed_id, 0))
+        if not await self._is_stored(notarised):
+            raise _pending()
+
     async def locate(self, record: str) -> tuple[Proved, Notarised, int]:
+        """The id that a vehicle gave a record also leads to it once it has been handed in."""
         id, index = parse_record_id(record)
-        proved, notarised = await self.batch(id)
+        try:
+            proved, notarised = await self.batch(id)
+        except Refused:
+            if (found := await self._stored_hand_in(id)) is None:
+                raise
+            proved, notarised = found
+        else:
+            if not await self._is_stored(notarised):
+                proved, notarised = await self._stored_hand_in(notarised.signed_id) or (proved, notarised)
         if index >= notarised.batch.count:
             raise Refused("not-found", f"there is no record {record}: its batch has {notarised.batch.count:,}")
         return proved, notarised, index
@@ -66,8 +108,8 @@ class Reader:
             return opened._replace(
                 plaintext=decrypt(opened.key, BODY_CONTEXT, memoryview(payload)[opened.body_start :])
             )
-        if not await transfers.stored(id, notarised.batch.order):
-            raise Refused("pending", "the record's header is notarised, but its upload is not complete")
+        if not await self._is_stored(notarised):
+            raise _pending()
 
         async def read(node: str) -> Opened:
             start = await transfers.read_range(node, "notary", id, 0, min(ref.size, _USUAL_FRONT_BYTES))
@@ -90,7 +132,7 @@ class Reader:
         """Write a record's bytes to an empty, seekable `sink`. They are sound only if this returns."""
         _, notarised, index = await self.locate(record)
         opened = await self.open(notarised)
-        cutter = _Cutter(opened, index, sink)
+        cutter = _Cutter(opened, opened.offsets[index], opened.offsets[index + 1], sink)
         if opened.plaintext is None:
             await self._transfers.download(notarised.id, notarised.payload, cutter, progress)
             cutter.finish_decrypting()
@@ -101,13 +143,19 @@ class Reader:
             raise Unproved("unreadable", f"the vehicle sealed other bytes than it signed for as record {record}")
         return opening
 
+    async def copy_body(self, notarised: Notarised, opened: Opened, sink: BinaryIO, progress: Progress) -> None:
+        """Write all of an uploaded batch's records to an empty, seekable `sink`. The caller checks each one's hash."""
+        cutter = _Cutter(opened, 0, opened.offsets[-1], sink)
+        await self._transfers.download(notarised.id, notarised.payload, cutter, progress)
+        cutter.finish_decrypting()
+
 
 class _Cutter:
-    """Decrypts a payload as it arrives, and keeps one record's part."""
+    """Decrypts a payload as it arrives, and keeps one range of it."""
 
-    def __init__(self, opened: Opened, index: int, sink: BinaryIO) -> None:
+    def __init__(self, opened: Opened, start: int, stop: int, sink: BinaryIO) -> None:
         self._opened = opened
-        self._start, self._stop = opened.offsets[index : index + 2]
+        self._start, self._stop = start, stop
         self._sink = sink
         self.restart()
 

@@ -38,6 +38,12 @@ class Sealed(NamedTuple):
     payload: bytes | PayloadRef
 
 
+class Position(NamedTuple):
+    stream: bytes
+    sequence: int = 0
+    previous: bytes = b""
+
+
 class Stream:
     def __init__(self, network: bytes, signer: Signer, order: str, order_key: bytes) -> None:
         self._network = network
@@ -50,6 +56,15 @@ class Stream:
     def restart(self) -> None:
         """Begin a new stream, so that a batch that was never recorded does not show as a gap before the next."""
         self.id, self._sequence, self._previous = new_nonce(), 0, b""
+
+    @property
+    def position(self) -> Position:
+        """Where the next batch goes. A spool keeps this with the batches, so that they are never out of step."""
+        return Position(self.id, self._sequence, self._previous)
+
+    @position.setter
+    def position(self, position: Position) -> None:
+        self.id, self._sequence, self._previous = position
 
     def new_key(self) -> BatchKey:
         if time.monotonic() >= self._secret[0]:
@@ -93,6 +108,16 @@ class Stream:
         return self._previous, transaction
 
 
+def payload_reader(front: bytes, body: BinaryIO) -> Callable[[int, int], bytes]:
+    """Reads a payload by offset and size."""
+
+    def read(offset: int, size: int) -> bytes:
+        head = front[offset : offset + size]
+        return head + os.pread(body.fileno(), size - len(head), max(0, offset - len(front)))
+
+    return read
+
+
 def seal_file(
     batch_key: BatchKey,
     pieces: Iterable[bytes],
@@ -117,12 +142,7 @@ def seal_file(
     spool.write(encryptor.finalize())
     spool.flush()
     openings = [Opening(os.urandom(_SALT_BYTES), digest.digest(), size, time_ms, name)]
-    front = write_front(capsule, key, openings)
-
-    def read(offset: int, size: int) -> bytes:
-        head = front[offset : offset + size]
-        return head + os.pread(spool.fileno(), size - len(head), max(0, offset - len(front)))
-
+    read = payload_reader(write_front(capsule, key, openings), spool)
     hasher = PayloadHasher()
     while data := read(hasher.size, CHUNK_BYTES):
         hasher.update(data)

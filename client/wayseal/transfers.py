@@ -1,7 +1,7 @@
 """Payloads to and from the nodes, resuming where a broken transfer stopped."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
 from typing import Protocol, TypeVar
 
@@ -10,7 +10,7 @@ from wayseal_protocol.api import Find
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Unavailable, Unproved, WaysealError
 from wayseal_protocol.leaf import order_topic
-from wayseal_protocol.limits import CHUNK_BYTES
+from wayseal_protocol.limits import CHUNK_BYTES, KIB
 from wayseal_protocol.payload import PayloadHasher, PayloadRef
 from wayseal_protocol.wire import Chain, Count, decode, encode
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 """Called with a stage ("sealing", "uploading", "replicating" or "downloading"), the bytes done and the total."""
 
+PACED_BYTES = 16 * KIB
 _SILENCE_S = 10.0
 _SLOWEST_REPLICATION = 1 << 20
 """Bytes a second. The wait for a quorum to hold a payload is the timeout, and its size at this rate."""
@@ -53,10 +54,22 @@ class Transfers:
         return leaves[0] if leaves else None
 
     async def upload(
-        self, transaction: bytes, order: str, ref: PayloadRef, read: Callable[[int, int], bytes], progress: Progress
+        self,
+        transaction: bytes,
+        order: str,
+        ref: PayloadRef,
+        read: Callable[[int, int], bytes],
+        progress: Progress,
+        *,
+        first_node: str | None = None,
+        pace: Callable[[int], Awaitable[None]] | None = None,
     ) -> Proved:
-        """Send a pending payload, which `read` gives by offset and size. Returns once it is stored."""
+        """Send a pending payload, which `read` gives by offset and size. Returns once it is stored.
+
+        `pace` is awaited with the size of each piece before it leaves.
+        """
         ledger, path, furthest, holder = self._ledger, f"notary/payloads/{transaction.hex()}", 0, None
+        step = PACED_BYTES if pace else CHUNK_BYTES
 
         async def send(node: str) -> str:
             async with asyncio.timeout(self._silence_s()) as silence:
@@ -65,12 +78,14 @@ class Transfers:
 
                 async def body() -> AsyncIterator[bytes]:
                     nonlocal furthest
-                    for start in range(offset, ref.size, CHUNK_BYTES):
+                    for start in range(offset, ref.size, step):
                         # A chunk can take long on a weak link, and the node may first have to hash what it has.
                         silence.reschedule(asyncio.get_running_loop().time() + 6 * self._silence_s())
-                        yield await asyncio.to_thread(read, start, CHUNK_BYTES)
+                        if pace:
+                            await pace(min(step, ref.size - start))
+                        yield await asyncio.to_thread(read, start, step)
                         furthest = max(furthest, start)
-                        progress("uploading", min(start + CHUNK_BYTES, ref.size), ref.size)
+                        progress("uploading", min(start + step, ref.size), ref.size)
 
                 async with ledger.nodes.request(node, "PUT", f"{path}?offset={offset}", body()):
                     return node
@@ -79,7 +94,9 @@ class Transfers:
         deadline = None
         while deadline is None or loop.time() < deadline:
             # Sending again costs nothing while the holder lives, and is needed if it died before any peer had a copy.
-            sent_to = await ledger.failover.attempt("notary", send, node=holder, progress=lambda: furthest)
+            sent_to = await ledger.failover.attempt(
+                "notary", send, node=holder or first_node, progress=lambda: furthest
+            )
             if sent_to != holder:
                 holder, deadline = sent_to, loop.time() + ledger.failover.timeout_s + ref.size / _SLOWEST_REPLICATION
             progress("replicating", ref.size, ref.size)

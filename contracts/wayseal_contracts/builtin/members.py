@@ -12,6 +12,7 @@ from wayseal_contracts.storage import Table
 from wayseal_protocol.api import Page
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.facts import Card, Identity, Member, MemberRole
+from wayseal_protocol.fleet import check_vehicle
 from wayseal_protocol.limits import PAGE_ROWS
 from wayseal_protocol.wire import Name
 
@@ -22,7 +23,6 @@ _by_role = Table("members", "role", str)
 _vins = Table("members", "vin", str)
 """By organisation and VIN: the vehicle, until it is revoked."""
 
-_VIN_CHARACTERS = frozenset("ABCDEFGHJKLMNPRSTUVWXYZ0123456789")
 Label = Annotated[str, Meta(max_length=32)]
 
 
@@ -57,10 +57,7 @@ def enrol(call: Call, card: Card, role: MemberRole, vin: Label, plate: Label) ->
 
 
 def _claim_vin(call: Call, vehicle: str, vin: str, plate: str) -> None:
-    if len(vin) != 17 or not _VIN_CHARACTERS.issuperset(vin):
-        raise Refused("bad-vin", "a vehicle needs a VIN of 17 digits and capital letters, without I, O or Q")
-    if not plate:
-        raise Refused("bad-plate", "a vehicle needs a plate")
+    check_vehicle(vin, plate)
     if holder := _vins.get(call.state, call.signer.organisation, vin):
         raise Refused("vin-taken", f"{holder} has the VIN {vin}; revoke it first")
     _vins.set(call.state, (call.signer.organisation, vin), vehicle)
@@ -80,7 +77,7 @@ def revoke(call: Call, name: Name) -> None:
     register.publish(call, replace(member, identity=replace(identity, revoked=True)))
 
 
-def _may_see(call: Call, name: str) -> bool:
+def may_see(call: Call, name: str) -> bool:
     """A fleet is its owner's and the regulator's business. Other members are a directory for all."""
     identity = register.require(register.members.get(call.state, name), "member", name).identity
     reader = call.signer
@@ -91,7 +88,7 @@ def _may_see(call: Call, name: str) -> bool:
 
 @contract.view("key")
 def get(call: Call, name: Name) -> Page:
-    if not _may_see(call, name):
+    if not may_see(call, name):
         raise Refused("no-access", f"{name} is another organisation's vehicle")
     return register.page_of(call.state, "member", [name])
 
@@ -99,7 +96,7 @@ def get(call: Call, name: Name) -> Page:
 @contract.view("key")
 def with_role(call: Call, role: MemberRole, cursor: bytes) -> Page:
     rows = _by_role.scan(call.state, (role,), cursor, PAGE_ROWS)
-    names = [name for _, name in rows if _may_see(call, name)]
+    names = [name for _, name in rows if may_see(call, name)]
     return register.page_of(call.state, "member", names, register.next_cursor(rows))
 
 

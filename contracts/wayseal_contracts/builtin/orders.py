@@ -82,6 +82,19 @@ def accept(call: Call, id: Id, key: SealingKey | None, vehicles: Vehicles) -> No
     register.publish(call, replace(order, status="open"))
 
 
+@contract.export("key", payload="inline")
+def open_standing(call: Call, key: SealingKey, vehicles: Vehicles) -> str:
+    """An order of a platform to itself, for its vehicles between orders. The payload holds its key."""
+    call.signer.require_role("open a standing order", "platform")
+    id, name, parcel = new_id(call), call.signer.name, call.transaction
+    if register.orders.get(call.state, id):
+        raise Refused("id-taken", f"order {id} exists")
+    organisations = (call.signer.organisation, call.signer.organisation)
+    order = Order(id, name, name, organisations, "open", (), key, (name,), parcel, parcel)
+    register.publish(call, _with_vehicles(call, order, vehicles, ()))
+    return id
+
+
 @contract.export("key")
 def assign(call: Call, id: Id, add: Vehicles, remove: Vehicles) -> None:
     call.signer.require_role("assign vehicles", "platform")
@@ -101,6 +114,15 @@ def close(call: Call, id: Id) -> None:
 def get(call: Call, id: Id) -> Page:
     register.require_party(call.state, call.signer, id)
     return register.page_of(call.state, "order", [id])
+
+
+@contract.view("key")
+def assigned(call: Call, cursor: bytes) -> Page:
+    """The orders that the calling vehicle may write to now."""
+    name = call.signer.name
+    rows = register.parties.scan(call.state, (name,), cursor, PAGE_ROWS)
+    ids = [id for key, _ in rows if register.writers.get(call.state, id := str(decode_key(key)[0]), name)]
+    return register.page_of(call.state, "order", ids, register.next_cursor(rows))
 
 
 @contract.view("key")
