@@ -20,6 +20,8 @@ class Block:
     time_ms: int
     checkpoint_time_ms: Callable[[int, bytes], int]
     """The time of the earlier block that ended with this tree size and root, or 0 if none did."""
+    earlier_leaf: Callable[[bytes], bytes | None] = lambda transaction: None
+    """The leaf of the transaction with this id, if an earlier block holds it."""
 
 
 @dataclass(slots=True)
