@@ -1,5 +1,44 @@
 """`wayseal telemetry`"""
 
-from wayseal_cli.invocation import group
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-app = group("")
+import typer
+
+from wayseal_cli.invocation import command, group, options
+from wayseal_cli.output import Result, table, when
+
+if TYPE_CHECKING:
+    from wayseal.kinds import Sample
+
+app = group("Read GPX, NMEA and CSV logs.")
+
+
+def _row(sample: "Sample") -> list[str]:
+    measured = ((sample.lat, ".7f"), (sample.lon, ".7f"), (sample.speed_mps, ".2f"))
+    rest = " ".join(f"{name}={value}" for name, value in (sample.cargo | sample.other).items() if value is not None)
+    time = when(sample.time) if sample.time else "-"
+    return [time, *("-" if value is None else format(value, shape) for value, shape in measured), rest]
+
+
+@command(app)
+def read(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A GPX, NMEA or CSV log.")],
+    tz: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="For times with no zone, such as Europe/Berlin or +01:00.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="For dates such as 01/02/2027.")
+    ] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="For numbers such as 12,500.")] = None,
+    speed_unit: Annotated[
+        Literal["km/h", "m/s", "mph", "knots"] | None, typer.Option(help="For a speed whose header has no unit.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8",
+) -> Result:
+    """Show a log's samples: times in UTC, speeds in m/s. Nothing is recorded."""
+    from wayseal.telemetry import read_samples
+
+    samples = read_samples(file, tz, date_order=date_order, decimal=decimal, speed_unit=speed_unit, encoding=encoding)
+    lines = [] if options.json else table(map(_row, samples), ("TIME", "LAT", "LON", "M/S", "OTHER"))
+    return Result({"samples": samples}, lines)
