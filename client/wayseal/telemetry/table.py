@@ -28,9 +28,9 @@ _IDENTIFIER = re.compile(r"[+-]?0\d.*|\+\d+|\d{16,}|\d+[eE]\d+|.*[ '].*")
 @dataclass(frozen=True)
 class Hints:
     zone: tzinfo | None
-    date_order: clock.DateOrder | None
-    decimal: numbers.DecimalMark | None
-    speed_unit: str | None
+    date_order: clock.DateOrder | None = None
+    decimal: numbers.DecimalMark | None = None
+    speed_unit: str | None = None
 
 
 class _Row(NamedTuple):
