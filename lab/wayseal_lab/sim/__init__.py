@@ -1,0 +1,1 @@
+"""The deterministic simulator: real replicas and stores over a seeded clock, network and disk."""
