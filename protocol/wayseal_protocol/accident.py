@@ -112,7 +112,6 @@ class Accident(Wire, frozen=True):
     """The member to whom measurements are sealed."""
     parties: tuple[Party, ...]
     closed_ms: int | None = None
-    """Before the deadline only if the regulator ended the voting early."""
     findings: tuple[Finding, ...] = ()
 
     @property
@@ -122,6 +121,11 @@ class Accident(Wire, frozen=True):
     @property
     def judged(self) -> list[Party]:
         return [party for party in self.parties if not party.late]
+
+    @property
+    def closed_early(self) -> bool:
+        """Only the regulator can do that."""
+        return self.closed_ms is not None and self.closed_ms <= self.deadline_ms
 
     def party(self, vehicle: str) -> Party | None:
         return next((party for party in self.parties if party.vehicle == vehicle), None)

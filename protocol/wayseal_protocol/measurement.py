@@ -5,10 +5,11 @@ import secrets
 from hashlib import sha256
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, Struct, field
 
 from wayseal_protocol.accident import BANDS_M, MAX_PARTIES, Band, Verdict
 from wayseal_protocol.errors import Refused
+from wayseal_protocol.geohash import cell_at
 from wayseal_protocol.sealing import Opener, decrypt, encrypt, new_capsule, unreadable
 from wayseal_protocol.wire import Hash, Name, Wire, decode, encode
 
@@ -22,7 +23,7 @@ Velocity = tuple[_Component, _Component]
 """Eastward and northward, in metres a second."""
 
 
-class Measurement(Wire, frozen=True, kw_only=True):
+class Measurement(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     lat: Annotated[float, Meta(ge=-90, le=90)] | None = None
     lon: Annotated[float, Meta(ge=-180, le=180)] | None = None
     distance_m: Annotated[float, Meta(ge=0, le=1e7)] | None = None
@@ -36,6 +37,18 @@ class Measurement(Wire, frozen=True, kw_only=True):
     uncertainty_mps: _Speed = 0.0
     """A speed that is nearer the limit than this gives no verdict."""
     note: Annotated[str, Meta(max_length=MAX_NOTE_CHARACTERS)] = ""
+
+    def checked(self) -> "Measurement":
+        """Refuses values that the regulator would not be able to read."""
+        try:
+            return decode(encode(self), Measurement, "measurement")
+        except (TypeError, UnicodeEncodeError, OverflowError) as error:
+            raise Refused("malformed", f"malformed measurement: {error}") from None
+
+    def cell(self) -> str:
+        if self.lat is None or self.lon is None:
+            raise Refused("bad-measurement", "the latitude and the longitude are both needed")
+        return cell_at(self.lat, self.lon)
 
     def ground_speeds_mps(self) -> dict[str, float]:
         if self.relative and self.velocity is None:

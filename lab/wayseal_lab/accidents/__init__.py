@@ -1,0 +1,1 @@
+"""Synthetic crashes, staged on a real cluster."""
