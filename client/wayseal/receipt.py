@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from wayseal.files import StrPath, write_private, write_public
 from wayseal.inputs import from_ms
@@ -30,6 +30,21 @@ class OpeningFile(Document, frozen=True):
 
 def opening_path(proof: StrPath) -> Path:
     return Path(f"{Path(proof)}.opening")
+
+
+class Bounds(NamedTuple):
+    """When a transaction is proved to have been signed."""
+
+    signed_after: datetime | None
+    """The time of the block whose checkpoint the vehicle embedded."""
+    signed_before: datetime
+    """The latest of the cosigners' times."""
+
+    @classmethod
+    def of(cls, proved: Proved, after_ms: int) -> "Bounds":
+        # A cosigner's time is cut down to the second.
+        before_ms = (max(proved.cosigned.times_s.values()) + 1) * 1000
+        return cls(from_ms(after_ms) if after_ms else None, from_ms(before_ms))
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,12 @@ from pathlib import Path
 from wayseal.files import StrPath, read_small
 from wayseal.inputs import from_ms
 from wayseal.profile import load_genesis
-from wayseal.receipt import OpeningFile, opening_path
+from wayseal.receipt import Bounds, OpeningFile, opening_path
 from wayseal.records import Description
 from wayseal_protocol.batch import Notarised, Opening, record_id
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.merkle import check_inclusion
 from wayseal_protocol.tlog import read_proof
-from wayseal_protocol.transaction import Transaction, check_transaction
 from wayseal_protocol.trust import Transition, Trust
 from wayseal_protocol.wire import decode, decode_json
 
@@ -33,6 +32,8 @@ class Verified:
     signed_before: datetime
     """The latest of the cosigners' times."""
     cosigners: list[str]
+    late: str | None
+    """Who handed the record in, if its vehicle did not submit it."""
     conflicts_with: str | None
     network: str
 
@@ -54,10 +55,7 @@ def verify(proof: StrPath, genesis: StrPath, file: StrPath | None = None) -> Ver
     opened = decode_json(read_small(opening_path(proof), "an opening file"), OpeningFile, "opening file")
     trust.extend("notary", decode(opened.transitions, list[Transition], "list of node set changes"))
     proved = trust.check_proof("notary", receipt)
-    check_transaction(
-        Transaction(proved.leaf.header, proved.leaf.signature), trust.network, "notary", needs_payload=False
-    )
-    notarised = Notarised.read(proved.leaf)
+    notarised = Notarised.verify(proved.leaf, trust.network)
     batch, accepted = notarised.batch, notarised.accepted
     try:
         check_inclusion(opened.opening.commitment(), opened.index, batch.count, opened.path, batch.root)
@@ -66,7 +64,7 @@ def verify(proof: StrPath, genesis: StrPath, file: StrPath | None = None) -> Ver
     record = record_id(notarised.id, opened.index)
     if file is not None:
         _check_file(Path(file), opened.opening, record)
-    times_s = proved.cosigned.times_s
+    bounds = Bounds.of(proved, accepted.after_ms)
     return Verified(
         record=record,
         order=batch.order,
@@ -74,11 +72,11 @@ def verify(proof: StrPath, genesis: StrPath, file: StrPath | None = None) -> Ver
         kind=batch.kind,
         description=Description.of(opened.opening),
         file_checked=file is not None,
-        signed_after=from_ms(accepted.after_ms) if accepted.after_ms else None,
+        signed_after=bounds.signed_after,
         notarised=from_ms(proved.leaf.time_ms),
-        # A cosigner's time is cut down to the second.
-        signed_before=from_ms((max(times_s.values()) + 1) * 1000),
-        cosigners=sorted(times_s),
+        signed_before=bounds.signed_before,
+        cosigners=sorted(proved.cosigned.times_s),
+        late=accepted.late.handed_in_by if accepted.late else None,
         conflicts_with=accepted.conflicts_with.hex() or None,
         network=trust.network.hex(),
     )

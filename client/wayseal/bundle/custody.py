@@ -1,0 +1,91 @@
+"""The custody log: who asked, who granted, who exported, and every other decision about an order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from wayseal.bundle.entries import Begun, Decided, Entry, Testimony
+from wayseal.bundle.signers import Signers
+from wayseal.bundle.wording import describe_scope, some_records
+from wayseal.inputs import from_ms
+from wayseal_protocol.accident import CONTRACT, Disclosure, accident_in
+from wayseal_protocol.batch import Notarised
+from wayseal_protocol.export import Seal
+from wayseal_protocol.facts import Access, Erasure, Hold, Order, Scope
+
+
+@dataclass(frozen=True, slots=True)
+class CustodyEntry:
+    time: datetime
+    """Of its block on the notary chain."""
+    who: str
+    action: str
+    detail: str
+    transaction: str
+
+
+def is_custodial(entry: Entry) -> bool:
+    what = entry.what
+    if isinstance(what, Testimony):
+        return what.function != "vote"
+    return isinstance(what, Decided | Begun | Seal) or (isinstance(what, Notarised) and what.late is not None)
+
+
+def _because(reason: str) -> str:
+    return f": {reason}" if reason else ""
+
+
+def _decision(decided: Decided) -> tuple[str, str]:
+    match fact := decided.fact:
+        case Order():
+            vehicles = "vehicles: " + (", ".join(fact.vehicles) or "none")
+            holders = f"; key held by {', '.join(fact.holders)}"
+            return {
+                "request": ("ordered", f"from {fact.platform}"),
+                "assign": ("assigned", vehicles),
+                "close": ("closed", ""),
+            }.get(decided.function, ("opened", vehicles + holders))
+        case Access():
+            extent = describe_scope(fact.scope or Scope())
+            return {
+                "requested": ("asked", f"query {fact.id}, for {extent}{_because(fact.reason)}"),
+                "granted": ("granted", f"query {fact.id}, to {fact.requester}, {extent}"),
+                "refused": ("refused", f"query {fact.id}, of {fact.requester}{_because(fact.answer)}"),
+            }[fact.status]
+        case Erasure():
+            target = f"batch {fact.batch.hex()}" if fact.batch else "the whole order"
+            action = "erased" if fact.status == "erased" else "voted to erase"
+            return action, f"{target}, approved by {', '.join(fact.approvals)}{_because(fact.reason)}"
+        case Hold():
+            return "placed hold" if fact.active else "lifted hold", f"for {fact.organisation}{_because(fact.reason)}"
+    return decided.function, ""
+
+
+def _action(entry: Entry) -> tuple[str, str]:
+    match entry.what:
+        case Decided() as decided:
+            return _decision(decided)
+        case Testimony(function, leaf) if accident := accident_in(leaf):
+            return "reported" if function == "report" else "closed voting", f"accident {accident.id}"
+        case Testimony(function, leaf):
+            given = leaf.outcome.event(CONTRACT, "disclosure", Disclosure)
+            return (
+                ("granted", f"the measurements, to {given.member}{_because(given.reason)}") if given else (function, "")
+            )
+        case Begun(selection):
+            return "exported", describe_scope(selection.scope, selection.kinds) + _because(selection.reason)
+        case Seal() as seal:
+            counts = f"{seal.disclosed:,} of {some_records(seal.listed)}"
+            return "sealed bundle", f"of export {seal.export.hex()}, with {counts} and index {seal.index.hex()}"
+        case Notarised(late=late) as notarised if late:
+            counts = f"{some_records(notarised.batch.count)} of {notarised.accepted.vehicle}"
+            return "handed in", f"{counts}, late ({late.reason})"
+    raise AssertionError("not a custodial entry")
+
+
+def custody_log(entries: Iterable[Entry], signers: Signers) -> list[CustodyEntry]:
+    return [
+        CustodyEntry(from_ms(entry.time_ms), signers.name(entry.signer), *_action(entry), entry.id.hex())
+        for entry in entries
+        if is_custodial(entry)
+    ]
