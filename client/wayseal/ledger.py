@@ -117,7 +117,7 @@ class Ledger:
             )
         return proved
 
-    async def wait_for(self, request: Find, check: Callable[[list[Proved]], None], lack: str) -> Proved:
+    async def wait_for(self, request: Find, check: Callable[[list[Proved]], object], lack: str) -> Proved:
         deadline = time.monotonic() + self.failover.timeout_s
         while time.monotonic() < deadline:
             try:
@@ -138,7 +138,7 @@ class Ledger:
         return await self.ask(Lookup(chain, transaction), Proof, check)
 
     async def find(
-        self, request: Find, check: Callable[[list[Proved]], None] = _anything, *, node: str | None = None
+        self, request: Find, check: Callable[[list[Proved]], object] = _anything, *, node: str | None = None
     ) -> tuple[list[Proved], bytes | None]:
         """One page. `check` says whether the leaves, which are proved, are also the ones asked for."""
 
@@ -155,7 +155,7 @@ class Ledger:
         contract: str,
         function: str,
         arguments: tuple[object, ...],
-        check: Callable[[list[Proved]], None],
+        check: Callable[[list[Proved]], object],
     ) -> AsyncIterator[Proved]:
         """All the leaves of a view whose last argument is a cursor."""
         cursor: bytes | None = b""

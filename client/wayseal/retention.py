@@ -1,13 +1,73 @@
-"""Retention."""
+"""Erasing payloads, and the legal holds that prevent it."""
 
+import re
+
+from wayseal.inputs import check_id, check_text
 from wayseal.parts import Parts
-from wayseal.twin import Twin
+from wayseal.register import fact_in
+from wayseal.twin import Twin, blocking
+from wayseal_protocol.era import Proved
+from wayseal_protocol.errors import Refused, Unproved
+from wayseal_protocol.facts import MAX_REASON_CHARACTERS, Erasure, Hold, fact_of
+from wayseal_protocol.leaf import order_topic
+
+_BATCH = re.compile(r"([0-9a-f]{64})(-[0-9]+)?")
+
+
+def _reason(text: str) -> str:
+    if not text.strip():
+        raise Refused("no-reason", "give a reason; it is kept on the chain")
+    return check_text(text, "reason", MAX_REASON_CHARACTERS)
 
 
 class Retention:
     def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+        self._ledger = parts.ledger
+
+    async def propose_erasure(self, order: str, reason: str, *, batch: str | None = None) -> Erasure:
+        """As an admin, whose approval this is. `batch` is a batch's id, or that of any record in it: all of it goes."""
+        id, order = None, check_id(order, "an order")
+        if batch is not None:
+            if not (match := _BATCH.fullmatch(batch.strip().lower())):
+                raise Refused("bad-id", f"{batch!r} is not the id of a batch or of a record")
+            id = bytes.fromhex(match[1])
+            # An erasure that named another order's batch would pass, and erase nothing.
+            if (await self._ledger.lookup("notary", id)).leaf.outcome.link(order_topic(order)) is None:
+                raise Refused("not-found", f"order {order} has no batch {match[1]}")
+        return fact_in(await self._ledger.decide("retention", "propose_erasure", order, id, _reason(reason)), Erasure)
+
+    async def approve_erasure(self, erasure: str) -> Erasure:
+        """With a majority, the payloads can no longer be fetched, and each node removes them from its disk."""
+        return fact_in(
+            await self._ledger.decide("retention", "approve_erasure", check_id(erasure, "an erasure")), Erasure
+        )
+
+    async def hold(self, order: str, reason: str) -> Hold:
+        """As any admin or a regulator."""
+        return fact_in(
+            await self._ledger.decide("retention", "hold", check_id(order, "an order"), _reason(reason), True), Hold
+        )
+
+    async def release(self, order: str) -> Hold:
+        """Lift this organisation's own hold."""
+        return fact_in(await self._ledger.decide("retention", "hold", check_id(order, "an order"), "", False), Hold)
+
+    async def of_order(self, order: str) -> list[Erasure | Hold]:
+        order = check_id(order, "an order")
+
+        def facts(leaves: list[Proved]) -> list[Erasure | Hold]:
+            found = [fact_of(each.leaf.outcome) for each in leaves]
+            wanted = [each for each in found if isinstance(each, Erasure | Hold) and each.order == order]
+            if len(wanted) != len(found):
+                raise Unproved("bad-answer", "the receipt is not for what was asked")
+            return wanted
+
+        return facts([each async for each in self._ledger.pages("key", "retention", "of_order", (order,), facts)])
 
 
 class BlockingRetention(Twin):
-    pass
+    propose_erasure = blocking(Retention.propose_erasure)
+    approve_erasure = blocking(Retention.approve_erasure)
+    hold = blocking(Retention.hold)
+    release = blocking(Retention.release)
+    of_order = blocking(Retention.of_order)

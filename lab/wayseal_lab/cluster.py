@@ -169,7 +169,10 @@ class Cluster:
 
         def agree(statuses: list[NodeStatus]) -> bool:
             views = [(chain, each) for status in statuses for chain, each in status.chains.items()]
-            settled = all(each.leader and not each.missing_payloads and not each.repairing for _, each in views)
+            settled = all(
+                each.leader and not (each.missing_payloads or each.pending_erasures or each.repairing)
+                for _, each in views
+            )
             return all(s.chains for s in statuses) and settled and len({(c, e.root) for c, e in views}) == len(CHAINS)
 
         return await self.until(agree, "the nodes to agree")

@@ -3,15 +3,17 @@
 import random
 import secrets
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 
 from wayseal.files import write_public
+from wayseal.founding import new_organisation
 from wayseal.profile import Profile
-from wayseal_node.config import Config
-from wayseal_node.home import Home
-from wayseal_protocol.charter import RULES, Charter, Organisation, OrganisationRole, SignedCharter
+from wayseal_node.enlist import init_node
+from wayseal_protocol.amendment import first_charter, read_entry
+from wayseal_protocol.charter import OrganisationRole, SignedCharter
 from wayseal_protocol.errors import Refused
-from wayseal_protocol.wire import CHAINS
+from wayseal_protocol.wire import CHAINS, Chain
 
 ORGANISATIONS: tuple[OrganisationRole, ...] = ("platform", "enterprise", "regulator", "insurer")
 """A local network has one of each role, named after it."""
@@ -38,20 +40,29 @@ def admin_folder(path: Path, organisation: str) -> Path:
     return path / "profiles" / f"{organisation}-admin"
 
 
+def new_node(
+    path: Path,
+    number: int,
+    address: str,
+    voting: Mapping[Chain, bool],
+    genesis: SignedCharter | None = None,
+    addresses: Mapping[str, str] | None = None,
+) -> Path:
+    """The organisations take turns. Returns the file with the node's entry."""
+    name, organisation = f"node-{number}", ORGANISATIONS[(number - 1) % len(ORGANISATIONS)]
+    return init_node(path / "nodes" / name, name, organisation, address, address, voting, genesis, None, addresses)
+
+
 def found(path: Path, node_count: int) -> None:
     """The genesis file is written last, so its presence means that the rest is whole."""
-    admins = {name: Profile.create(admin_folder(path, name), f"admin@{name}", None) for name in ORGANISATIONS}
-    homes, nodes = [], []
-    for index, address in enumerate(free_addresses(node_count)):
-        name = f"node-{index + 1}"
-        home, keys = Home.create(path / "nodes" / name, Config(name, address))
-        homes.append(home)
-        nodes.append(keys.entry(name, ORGANISATIONS[index % len(ORGANISATIONS)], address, dict.fromkeys(CHAINS, True)))
-    organisations = tuple(Organisation(name, name, admin.signer.public_key) for name, admin in admins.items())
-    genesis = SignedCharter.draft(Charter(1, "local", 0, secrets.token_bytes(32), RULES, organisations, tuple(nodes)))
+    entries = [new_organisation(admin_folder(path, name), name, name) for name in ORGANISATIONS]
+    for number, address in enumerate(free_addresses(node_count), 1):
+        entries.append(new_node(path, number, address, dict.fromkeys(CHAINS, True)))
+    genesis = first_charter(
+        "local", [read_entry(file.read_bytes(), "entry") for file in entries], secrets.token_bytes(32), {}
+    )
+    admins = {name: Profile(admin_folder(path, name)) for name in ORGANISATIONS}
     for name, admin in admins.items():
         genesis = genesis.with_signature(name, genesis.sign(admin.signer))
-    for admin in admins.values():
-        admin.set_genesis(genesis)
-    for file in (*(home.genesis_file for home in homes), path / "genesis.json"):
-        write_public(file, genesis.to_file())
+    for folder in (*(entry.parent for entry in entries), path):
+        write_public(folder / "genesis.json", genesis.to_file())

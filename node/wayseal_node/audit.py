@@ -65,6 +65,7 @@ class ChainReport:
     transactions: int = 0
     checkpoints: int = 0
     payloads: int = 0
+    payloads_erased: int = 0
     payloads_awaited: int = 0
     """Not yet uploaded, or still to be fetched from a peer."""
     forks_witnessed: int = 0
@@ -190,6 +191,9 @@ class _ChainAudit:
         named = Named.by(stored, recorded.position, read_leaf(recorded.leaf))
         if named is None:
             return
+        if named.is_erased:
+            self.report.payloads_erased += 1
+            return
         self.payload = named.file_name
         try:
             for _ in self._payloads.chunks(named):
@@ -226,16 +230,22 @@ class _ChainAudit:
 
 def audit(path: Path, genesis: SignedCharter | None = None, progress: Progress = lambda *_: None) -> Report:
     """`genesis` is the auditor's own copy. Without it, the node's is taken on trust."""
-    home, report = Home(path), Report()
-    genesis = genesis or home.genesis()
+    home = Home(path)
     with home.locked():
-        for chain in CHAINS:
-            with ExitStack() as stack:
-                scratch = Path(stack.enter_context(TemporaryDirectory(prefix="wayseal-audit-")))
-                checks = _ChainAudit(home, genesis, chain, scratch, stack)
-                try:
-                    checks.run(progress)
-                except WaysealError as error:
-                    report.damage.append(Finding(chain, checks.block, checks.payload, error.message))
-                report.chains[chain] = checks.report
+        return audit_locked(home, genesis or home.genesis(), progress)
+
+
+def audit_locked(home: Home, genesis: SignedCharter, progress: Progress) -> Report:
+    report = Report()
+    for chain in CHAINS:
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="wayseal-audit-")))
+            checks = _ChainAudit(home, genesis, chain, scratch, stack)
+            try:
+                checks.run(progress)
+            except (WaysealError, Damage) as error:
+                report.damage.append(Finding(chain, checks.block, checks.payload, error.message))
+            except FileNotFoundError as error:
+                report.damage.append(Finding(chain, checks.block, checks.payload, f"a file is missing: {error}"))
+            report.chains[chain] = checks.report
     return report

@@ -13,6 +13,7 @@ from wayseal_node import config
 from wayseal_node.config import Config
 from wayseal_node.errors import CannotRun
 from wayseal_node.keys import Keyring, NodeKeys
+from wayseal_node.store.bucket import MARKER, Bucket, TieredFolder
 from wayseal_node.store.chain import Disk
 from wayseal_node.store.folder import DiskFolder, make_directory
 from wayseal_node.store.pledges import Pledges
@@ -20,6 +21,7 @@ from wayseal_protocol import keyfile
 from wayseal_protocol.charter import SignedCharter, read_genesis
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.keys import SEED_BYTES
+from wayseal_protocol.limits import MIB
 from wayseal_protocol.wire import CHAINS, Chain
 
 
@@ -36,6 +38,7 @@ class Home:
         self.config_file = path / config.FILE_NAME if path.is_dir() else path
         self.path = self.config_file.parent
         self.genesis_file = self.path / "genesis.json"
+        self.certificate_file = self.path / "certificate.pem"
         self._keys = self.path / "keys"
         if not self.config_file.is_file():
             raise Refused("not-a-node", f"{path} is not a node's folder: there is no {self.config_file}")
@@ -72,8 +75,40 @@ class Home:
             raise CannotRun("no-keys", f"{self._keys} holds no key file")
         return Keyring([NodeKeys(keyfile.unlock(path.read_bytes(), passphrase)) for path in paths])
 
+    def keys_are_locked(self) -> bool:
+        return any(keyfile.is_locked(path.read_bytes()) for path in self.key_files())
+
+    def destroy_oldest_keys(self, count: int) -> None:
+        """Retired keys could still sign a history that a verifier with an old copy of the node set would accept."""
+        for path in self.key_files()[:count]:
+            doomed = path.rename(path.with_suffix(".retired"))
+            with closing(DiskFolder(self._keys).open(doomed.name)) as file:
+                file.write(0, [bytes(file.size())])
+                file.sync()
+            DiskFolder(self._keys).remove(doomed.name)
+
+    def token(self, name: str, *, create: bool = False) -> str:
+        path = self.path / f"{name}.token"
+        if create and not (path.exists() and path.read_text().strip()):
+            write_synced(path, secrets.token_hex(32).encode())
+        return path.read_text().strip()
+
+    def has_run(self, chain: Chain) -> bool:
+        return (self.path / chain / "journal").exists()
+
     def disk(self, chain: Chain, *, read_only: bool = False) -> Disk:
-        return Disk.at(self.path / chain, read_only=read_only)
+        settings, disk = self.config(), Disk.at(self.path / chain, read_only=read_only)
+        disk = disk._replace(segment_bytes=settings.segment_mib * MIB)
+        local = {part: DiskFolder(self.path / chain / part, read_only=read_only) for part in ("journal", "payloads")}
+        if settings.s3 is None:
+            if any(next(folder.path.glob(f"*{MARKER}"), None) for folder in local.values()):
+                raise CannotRun("no-bucket", f"some files are in an S3 store, but {self.config_file} has no [s3] table")
+            return disk
+        prefix = f"{self.genesis().id}/{settings.name}/{chain}"
+        journal, payloads = (
+            TieredFolder(folder, Bucket(settings.s3, f"{prefix}/{part}")) for part, folder in local.items()
+        )
+        return disk._replace(journal=journal, payloads=payloads)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Drafting the next charter, and saying how it differs from the last."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 from typing import Literal
 
 import msgspec
@@ -10,7 +11,7 @@ from wayseal_protocol.charter import RULES, Charter, Document, Node, Organisatio
 from wayseal_protocol.era import Recovery
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.note import split_note
-from wayseal_protocol.trust import Trust
+from wayseal_protocol.trust import Transitions, Trust
 from wayseal_protocol.wire import CHAINS, Chain, decode_json, encode_json
 
 Entry = Organisation | Node
@@ -20,6 +21,14 @@ class _EntryFile(Document, frozen=True, omit_defaults=True):
     format: Literal[1]
     organisation: Organisation | None = None
     node: Node | None = None
+
+
+class Holdings(Document, frozen=True):
+    """What a stopped node can prove, for drafting a recovery record."""
+
+    format: Literal[1]
+    transitions: Transitions
+    checkpoints: dict[Chain, bytes]
 
 
 def write_entry(entry: Entry) -> bytes:
@@ -106,19 +115,31 @@ def _seats(node: Node) -> str:
     return ", ".join(f"{chain} {'voter' if seat.voting else 'archive'}" for chain, seat in sorted(node.seats.items()))
 
 
+def fingerprint(entry: Entry) -> str:
+    """Covers all of an entry's keys. Its owner reads it out, so that signers know the entry to be the owner's."""
+    return "fingerprint " + sha256(write_entry(entry)).hexdigest()[:32]
+
+
 def _about(entry: Entry) -> str:
     if isinstance(entry, Node):
-        return f"node {entry.name} of {entry.organisation} at {entry.address} ({_seats(entry)}), key {entry.key.hex()}"
-    return f"organisation {entry.name} ({entry.role}), admin key {entry.admin_key.hex()}"
+        return f"node {entry.name} of {entry.organisation} at {entry.address} ({_seats(entry)}), {fingerprint(entry)}"
+    return f"organisation {entry.name} ({entry.role}), {fingerprint(entry)}"
 
 
-def differences(old: Charter | None, new: Charter) -> list[str]:
-    """Everything that a signer agrees to. With no `old`, the whole charter."""
-    before, after = _by_name(_entries(old) if old else ()), _by_name(_entries(new))
+def _settings(charter: Charter) -> dict[str, int]:
+    return {"rules": charter.rules, **asdict(charter.limits)}
+
+
+def contents(charter: Charter) -> list[str]:
+    return [*map(_about, _entries(charter)), *(f"{name} {value:,}" for name, value in _settings(charter).items())]
+
+
+def differences(old: Charter, new: Charter) -> list[str]:
+    """Everything that a signer agrees to."""
+    before, after = _by_name(_entries(old)), _by_name(_entries(new))
     lines = [f"remove {_about(entry)}" for key, entry in before.items() if key not in after]
     lines += [f"{'change' if key in before else 'add'} {_about(e)}" for key, e in after.items() if before.get(key) != e]
-    settings = [{"rules": each.rules, **asdict(each.limits)} if each else {} for each in (old, new)]
-    lines += [f"set {name} to {value:,}" for name, value in settings[1].items() if settings[0].get(name) != value]
+    lines += [f"set {name} to {value:,}" for name, value in _settings(new).items() if _settings(old)[name] != value]
     for chain, point in (new.recovery or {}).items():
         checkpoint = split_note(point.checkpoint.encode())[0]
         lines.append(f"restart the {chain} chain after leaf {checkpoint.size:,}, root {checkpoint.root.hex()}")

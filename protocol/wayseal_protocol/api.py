@@ -88,6 +88,7 @@ class ChainStatus(Wire, frozen=True):
     checkpoint: bytes | None
     """The newest cosigned checkpoint."""
     missing_payloads: Count
+    pending_erasures: Count
     repairing: bool
 
 

@@ -5,7 +5,6 @@ the node's certificate, whose key must be the one in the charter. The caller the
 the network, that key and the node's challenge. The credential is therefore of no use at any other node.
 """
 
-import binascii
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from hashlib import sha256
@@ -40,17 +39,18 @@ class Credential(Wire, frozen=True):
     signature: Signature
 
     @classmethod
-    def read(cls, authorization: str, network: bytes, tls_key: bytes) -> "Credential":
-        """Verify an Authorization header. Whether the challenge is fresh is for the node to say."""
+    def parse(cls, authorization: str) -> "Credential":
         if not authorization.startswith(_SCHEME):
             raise Refused("unauthenticated", "the request has no `Authorization: Wayseal ...` header")
         try:
-            credential = decode(b64decode(authorization.removeprefix(_SCHEME), validate=True), cls, "credential")
-        except (binascii.Error, ValueError, Refused):
+            return decode(b64decode(authorization.removeprefix(_SCHEME), validate=True), cls, "credential")
+        except (ValueError, Refused):
             raise Refused("unauthenticated", "the credential is malformed") from None
-        if not is_signed(credential.key, _message(network, tls_key, credential.challenge), credential.signature):
+
+    def check(self, network: bytes, tls_key: bytes) -> None:
+        """Whether the challenge is fresh is for the node to say."""
+        if not is_signed(self.key, _message(network, tls_key, self.challenge), self.signature):
             raise Refused("unauthenticated", "the credential is not signed for this network and this node")
-        return credential
 
 
 def _message(network: bytes, tls_key: bytes, challenge: bytes) -> bytes:

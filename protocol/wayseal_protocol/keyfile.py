@@ -39,6 +39,10 @@ def lock(seed: bytes, passphrase: str | None) -> bytes:
     return encode_json(_KeyFile(1, bytes(_box(passphrase, salt).encrypt(seed)), salt))
 
 
+def is_locked(contents: bytes) -> bool:
+    return decode_json(contents, _KeyFile, "key file").salt is not None
+
+
 def unlock(contents: bytes, passphrase: str | None) -> bytes:
     file = decode_json(contents, _KeyFile, "key file")
     if file.salt is None:

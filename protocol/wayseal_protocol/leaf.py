@@ -85,7 +85,11 @@ class Proof(Wire, frozen=True):
     """Which node set signed. Only a hint that the reader may have to learn of a change first."""
 
 
+def is_transaction(leaf: bytes) -> bool:
+    return leaf[1:2] == b"\x01"
+
+
 def read_leaf(leaf: bytes) -> TransactionLeaf:
-    if leaf[1:2] != b"\x01":
+    if not is_transaction(leaf):
         raise Unproved("bad-proof", "the leaf is not a transaction")
     return decode(leaf, TransactionLeaf, "leaf")

@@ -24,7 +24,7 @@ def open_cluster(path: Path) -> "Cluster":
     return Cluster(path)
 
 
-def _chain(status: "ChainStatus | None", silence: str) -> dict[str, object]:
+def chain_data(status: "ChainStatus | None", silence: str) -> dict[str, object]:
     if status is None:
         return {"role": silence, "height": None, "root": None}
     return {
@@ -33,6 +33,7 @@ def _chain(status: "ChainStatus | None", silence: str) -> dict[str, object]:
         "root": status.root.hex(),
         "term": status.term,
         "missing_payloads": status.missing_payloads,
+        "pending_erasures": status.pending_erasures,
         "repairing": status.repairing,
     }
 
@@ -42,7 +43,7 @@ async def _status(cluster: "Cluster") -> Result:
     nodes, rows = [], []
     for node in statuses:
         entry, silence = trust.charter.node(node.name), "unreachable" if node.pid else "stopped"
-        chains = {chain: _chain(node.chains.get(chain), silence) for chain in (entry.seats if entry else ())}
+        chains = {chain: chain_data(node.chains.get(chain), silence) for chain in (entry.seats if entry else ())}
         address = entry.address if entry else None
         nodes.append({"name": node.name, "pid": node.pid, "dir": node.dir, "address": address, "chains": chains})
         for chain, each in chains.items():
@@ -102,3 +103,24 @@ async def down(dir: Dir) -> Result:
     cluster = open_cluster(dir)
     await cluster.down()
     return Result({"stopped": [node.name for node in cluster.nodes]}, [f"Stopped. The data stays in {cluster.path}"])
+
+
+@command(app)
+async def add(dir: Dir, archive: Annotated[bool, typer.Option("--archive", help="Never vote.")] = False) -> Result:
+    """Add a node, with every organisation's approval. Returns once it has caught up."""
+    from wayseal_lab.membership import admit, new_node
+
+    cluster = open_cluster(dir)
+    await cluster.ready()
+    await admit(cluster, new_node(cluster, {"key": not archive, "notary": not archive}))
+    return await _status(cluster)
+
+
+@command(app)
+async def remove(dir: Dir, name: NodeName) -> Result:
+    """Vote a node out and stop it. Its folder moves to DIR/retired."""
+    from wayseal_lab.membership import retire
+
+    cluster = open_cluster(dir)
+    await retire(cluster, name)
+    return await _status(cluster)

@@ -2,13 +2,16 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wayseal_cli.commands.evidence import Output, RecordId
 from wayseal_cli.invocation import command, connect, group
 from wayseal_cli.output import Result, progress_bar, table
+
+if TYPE_CHECKING:
+    from wayseal_node.audit import Report
 
 app = group("")
 trust_app = group("Export what other people's verifiers need.")
@@ -37,7 +40,10 @@ def audit(
     from wayseal_node.audit import audit
 
     with progress_bar(in_bytes=False) as progress:
-        report = audit(node_dir, load_genesis(genesis) if genesis else None, progress)
+        return audit_result(audit(node_dir, load_genesis(genesis) if genesis else None, progress))
+
+
+def audit_result(report: "Report") -> Result:
     damaged = {finding.chain for finding in report.damage}
     rows = [
         (

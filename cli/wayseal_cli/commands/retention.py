@@ -1,5 +1,80 @@
 """`wayseal retention`"""
 
-from wayseal_cli.invocation import group
+from typing import TYPE_CHECKING, Annotated
 
-app = group("")
+import typer
+
+from wayseal_cli.commands.orders import OrderOption
+from wayseal_cli.invocation import command, connect, group
+from wayseal_cli.output import Result
+
+if TYPE_CHECKING:
+    from wayseal_protocol.facts import Erasure, Hold
+
+app = group("Erase payloads by majority, and place legal holds.")
+
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Kept for ever, and visible to node operators.")]
+
+
+def _shown(fact: "Erasure | Hold") -> tuple[dict[str, object], str]:
+    from wayseal_protocol.facts import Hold
+
+    data: dict[str, object] = {"order": fact.order, "reason": fact.reason}
+    if isinstance(fact, Hold):
+        line = (
+            f"{fact.organisation} holds order {fact.order}: {fact.reason}"
+            if fact.active
+            else f"{fact.organisation} has lifted its hold"
+        )
+        return data | {"hold": fact.organisation, "active": fact.active}, line
+    what = f"batch {fact.batch.hex()}" if fact.batch else f"all of order {fact.order}"
+    data |= {"erasure": fact.id, "batch": fact.batch.hex() or None, "status": fact.status, "approvals": fact.approvals}
+    return data, f"Erasure {fact.id}: {what} is {fact.status}, approved by {', '.join(fact.approvals)}: {fact.reason}"
+
+
+def _result(fact: "Erasure | Hold") -> Result:
+    data, line = _shown(fact)
+    return Result(data, [line])
+
+
+@command(app)
+async def erase(
+    order: OrderOption,
+    reason: Reason,
+    batch: Annotated[str | None, typer.Option(metavar="RECORD", help="Only the batch that has this record.")] = None,
+) -> Result:
+    """Propose erasing a closed order's payloads, or one batch's, as an admin. This counts as your approval."""
+    async with connect() as client:
+        return _result(await client.retention.propose_erasure(order, reason, batch=batch))
+
+
+@command(app)
+async def approve(erasure: Annotated[str, typer.Argument(metavar="ERASURE")]) -> Result:
+    """Approve an erasure, as an admin. With a majority it cannot be undone."""
+    async with connect() as client:
+        return _result(await client.retention.approve_erasure(erasure))
+
+
+@command(app)
+async def hold(order: OrderOption, reason: Reason) -> Result:
+    """Block every erasure of an order, as any admin or a regulator."""
+    async with connect() as client:
+        return _result(await client.retention.hold(order, reason))
+
+
+@command(app)
+async def release(order: OrderOption) -> Result:
+    """Lift your organisation's hold."""
+    async with connect() as client:
+        return _result(await client.retention.release(order))
+
+
+@command(app, "list")
+async def list_facts(order: OrderOption) -> Result:
+    """Show an order's erasures and holds."""
+    async with connect() as client:
+        shown = [_shown(fact) for fact in await client.retention.of_order(order)]
+    data = {
+        name: [each for each, _ in shown if key in each] for name, key in (("erasures", "erasure"), ("holds", "hold"))
+    }
+    return Result(data, [line for _, line in shown] or ["The order has no erasure and no hold."])

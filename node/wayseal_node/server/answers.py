@@ -7,8 +7,9 @@ from typing import TypeVar
 from wayseal_contracts import runtime
 from wayseal_contracts.builtin import topics
 from wayseal_node.server.gate import Caller
-from wayseal_node.server.running import CHECKPOINT, RunningChain
+from wayseal_node.server.running import CHECKPOINT, Backlog, RunningChain
 from wayseal_node.server.signals import wait_for
+from wayseal_node.store import schema
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.api import ChainStatus, Consistency, Find, Found, Lookup, Page, Status, View
 from wayseal_protocol.errors import Refused, Unavailable
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 WAIT_S = 5.0
 _CHECKPOINT_WAIT_S = 3.0
-_MAX_COUNTED_PAYLOADS = 10_000
+_MAX_COUNTED = 10_000
 
 
 async def answer(running: RunningChain, caller: Caller, request: Lookup | View | Find | Status | Consistency) -> object:
@@ -36,7 +37,11 @@ async def answer(running: RunningChain, caller: Caller, request: Lookup | View |
         case Find():
             return await find(running, caller, request)
         case Status():
-            return await _status(running, caller)
+            try:
+                return chain_status(running, await running.read(partial(_backlog_for, caller)))
+            except Refused:
+                # This ledger may only be behind the caller's enrolment.
+                return chain_status(running, await read_current(running, partial(_backlog_for, caller)))
         case Consistency():
             return await read_current(running, partial(_consistency, caller, request))
 
@@ -52,7 +57,8 @@ def locate(caller: Caller, transaction: bytes, reader: Reader) -> tuple[int, Tra
     if position is None:
         raise Refused("not-found", f"the {reader.chain} chain has no transaction {transaction.hex()}")
     leaf = reader.transaction(position)
-    if identity.role != "node" and read_header(leaf.header).signer != caller.key:
+    # Admins vote on erasures, and their organisations' nodes hold every header anyway.
+    if identity.role not in ("node", "admin") and read_header(leaf.header).signer != caller.key:
         about = [link.topic for link in leaf.outcome.links if link.topic != FACTS_TOPIC]
         topics.require_reader(reader.state(), identity, about[0] if about else "this transaction")
     return position, leaf
@@ -90,16 +96,21 @@ async def _proofs(running: RunningChain, positions: list[int]) -> list[Proof]:
     return proofs
 
 
-async def _status(running: RunningChain, caller: Caller) -> ChainStatus:
-    def count_missing(reader: Reader) -> int:
-        caller.identity(reader)
-        return len(reader.wanted(0, _MAX_COUNTED_PAYLOADS))
+def count_backlog(reader: Reader) -> Backlog:
+    erasing = reader.store.scan(schema.ERASING, schema.table_end(schema.ERASING), _MAX_COUNTED)
+    return Backlog(len(reader.wanted(0, _MAX_COUNTED)), len(erasing))
 
-    missing = await running.read(count_missing)
+
+def chain_status(running: RunningChain, backlog: Backlog) -> ChainStatus:
     raft, tip, note = running.replica.raft, running.replica.execution.tip, running.replica.cosigning.receipted.note
     return ChainStatus(
-        raft.role, raft.leader, raft.term, tip.height, tip.size, tip.root, note or None, missing, raft.ballot.amnesic
+        raft.role, raft.leader, raft.term, tip.height, tip.size, tip.root, note or None, *backlog, raft.ballot.amnesic
     )
+
+
+def _backlog_for(caller: Caller, reader: Reader) -> Backlog:
+    caller.identity(reader)
+    return count_backlog(reader)
 
 
 def _consistency(caller: Caller, request: Consistency, reader: Reader) -> list[bytes]:

@@ -2,20 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from functools import partial
 from typing import Any
 
 import structlog
 
 from wayseal_node.errors import Damage
-from wayseal_node.home import Home
+from wayseal_node.server.alarms import Alarms
 from wayseal_node.server.peers import Peers
 from wayseal_node.server.room import Room
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.standing import CHANGED, Standing
 from wayseal_node.store.chain import ChainStore
 from wayseal_protocol.errors import Unavailable
-from wayseal_protocol.wire import Chain
+from wayseal_protocol.wire import CHAINS, Chain
 
 Duty = Callable[[RunningChain], Coroutine[Any, Any, None]]
 """Work that lasts as long as a chain is open."""
@@ -34,8 +33,9 @@ async def _until_closed(duty: Duty, running: RunningChain) -> None:
 
 
 class Chains:
-    def __init__(self, home: Home, standing: Standing, peers: Peers) -> None:
-        self.home = home
+    def __init__(self, standing: Standing, peers: Peers) -> None:
+        self.home = home = standing.home
+        self.alarms = Alarms()
         self._standing = standing
         self._peers = peers
         self.running: dict[Chain, RunningChain] = {}
@@ -53,35 +53,37 @@ class Chains:
             with self._standing.signals.watch(CHANGED) as changed:
                 while True:
                     entry = self._standing.entry
-                    for chain in sorted(entry.seats.keys() - started) if entry else ():
+                    # A node that joined later finds its own seats only in its ledgers.
+                    hosted = {*(entry.seats if entry else ()), *filter(self.home.has_run, CHAINS)}
+                    for chain in sorted(hosted - started):
                         started.add(chain)
                         group.create_task(self._keep_open(chain, duties))
                     await changed.wait()
                     changed.clear()
 
+    def _open(self, chain: Chain, rebuild: bool) -> ChainStore:
+        return ChainStore(self.home.disk(chain), self._standing.trust.genesis, chain, rebuild=rebuild)
+
     async def _keep_open(self, chain: Chain, duties: Sequence[Duty]) -> None:
         rebuild = False
         while True:
             try:
-                opening = partial(
-                    ChainStore, self.home.disk(chain), self._standing.trust.genesis, chain, rebuild=rebuild
-                )
-                store = await asyncio.to_thread(opening)
+                store = await asyncio.to_thread(self._open, chain, rebuild)
                 rebuild = False
                 await self._serve(store, duties)
             except* Damage as errors:
                 rebuild = True
-                log.error("damage_found", chain=chain, reason=str(errors.exceptions[0]))
+                self.alarms.sound("damage_found", chain=chain, reason=str(errors.exceptions[0]))
             except* OSError as errors:
-                log.error("disk_failed", chain=chain, reason=str(errors.exceptions[0]))
+                self.alarms.sound("disk_failed", chain=chain, reason=str(errors.exceptions[0]))
             await asyncio.sleep(_REOPEN_S)
 
     async def _serve(self, store: ChainStore, duties: Sequence[Duty]) -> None:
         chain = store.ledger.chain
         for reason in store.repairs:
-            log.error("damage_found", chain=chain, reason=reason)
+            self.alarms.sound("damage_found", chain=chain, reason=reason)
         try:
-            running = self.running[chain] = RunningChain(self._standing, self._peers, self.room, store)
+            running = self.running[chain] = RunningChain(self._standing, self._peers, self.room, self.alarms, store)
         except BaseException:
             store.close()
             raise

@@ -34,7 +34,7 @@ class Gate:
         self._secret = secrets.token_bytes(32)
 
     def _tag(self, issued: bytes) -> bytes:
-        return hmac.digest(self._secret, issued, "sha256")[:16]
+        return hmac.digest(self._secret, issued + self._standing.keys.tls_key, "sha256")[:16]
 
     def greeting(self) -> bytes:
         # The challenge vouches for itself, so strangers cost the node no memory.
@@ -46,11 +46,12 @@ class Gate:
 
     def read_credential(self, authorization: str) -> Caller:
         standing = self._standing
-        credential = Credential.read(authorization, standing.trust.network, standing.keys.tls_key)
+        credential = Credential.parse(authorization)
         issued, tag = credential.challenge[:16], credential.challenge[16:]
         age_s = time.monotonic() - int.from_bytes(issued[:8])
         if not hmac.compare_digest(tag, self._tag(issued)) or age_s > CHALLENGE_LIFETIME_S:
             raise Unavailable("stale-challenge", "the challenge is not a recent one of this node; get a new greeting")
+        credential.check(standing.trust.network, standing.keys.tls_key)
         return Caller(credential.key, standing.peer_with(credential.key))
 
     async def admit(self, authorization: str) -> Caller:

@@ -6,6 +6,7 @@ from functools import partial
 
 from wayseal_contracts.builtin import payloads
 from wayseal_contracts.builtin.payloads import Upload
+from wayseal_node.errors import BucketError
 from wayseal_node.server.dialer import UNREACHABLE, Dialer
 from wayseal_node.server.running import WANTED, RunningChain
 from wayseal_node.server.signals import wait_for
@@ -15,8 +16,6 @@ from wayseal_node.store import schema
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.errors import Unavailable, WaysealError
-from wayseal_protocol.transaction import sign_call
-from wayseal_protocol.wire import encode
 
 _AT_ONCE = 8
 _RETRY_S = 1.0
@@ -25,7 +24,9 @@ _IDLE_S = 30.0
 
 def _look_up(position: int, reader: Reader) -> tuple[Named | None, Upload | None]:
     named = Named.by(reader, position, reader.transaction(position))
-    return named, payloads.uploads.get(reader.state(), named.transaction) if named else None
+    if named is None or named.is_erased:
+        return None, None
+    return named, payloads.uploads.get(reader.state(), named.transaction)
 
 
 class Keeper:
@@ -41,8 +42,8 @@ class Keeper:
         async def attend(position: int) -> None:
             try:
                 await self._settle(running, position)
-            except WaysealError as error:
-                running.log.debug("payload_wanted", position=position, reason=error.message)
+            except (WaysealError, BucketError) as error:
+                running.log.debug("payload_wanted", position=position, reason=str(error))
             finally:
                 busy.discard(position)
                 slots.release()
@@ -66,8 +67,8 @@ class Keeper:
             await self._fetch(running, named, upload.holders if upload else ())
             _, upload = await running.read(partial(_look_up, position))
         if named and upload and upload.stored_at is None and self._standing.name not in upload.holders:
-            await self._attest(running, named)
-        await running.write(partial(running.store.ledger.database.write, {schema.key(schema.WANTED, position): None}))
+            await running.speak("payloads", "attest", named.transaction)
+        await running.change({schema.key(schema.WANTED, position): None})
 
     async def _fetch(self, running: RunningChain, named: Named, holders: tuple[str, ...]) -> None:
         peers = [name for name, node in self._standing.peers().items() if running.chain in node.seats]
@@ -82,8 +83,3 @@ class Keeper:
             except UNREACHABLE as error:
                 running.log.debug("fetch_failed", peer=peer, reason=str(error))
         raise Unavailable("not-held", "no peer has given the payload")
-
-    async def _attest(self, running: RunningChain, named: Named) -> None:
-        signer, network = self._standing.keys.identity, self._standing.trust.network
-        arguments = encode((named.transaction,))
-        await running.submit(sign_call(signer, network, running.chain, "payloads", "attest", arguments))

@@ -68,6 +68,7 @@ class Peers:
         self._standing = standing
         self._dialer = dialer
         self._links: dict[tuple[str, Lane], _Link] = {}
+        self._in_doubt = asyncio.Event()
 
     def send(self, peer: str, chain: Chain, message: Message) -> None:
         lane: Lane = "bulk"
@@ -85,13 +86,36 @@ class Peers:
             if link := self._links.get((peer, lane)):
                 link.retry_now.set()
 
+    def states(self) -> dict[str, bool]:
+        return {
+            peer: link.is_up
+            for (peer, lane), link in self._links.items()
+            if lane == "control" and peer in self._names()
+        }
+
+    def _names(self) -> set[str]:
+        """Those that only the configuration names matter until the node has found itself in the charter."""
+        standing = self._standing
+        return {*standing.peers(), *(() if standing.entry else standing.config.addresses)} - {standing.name}
+
+    def heard_from_stranger(self) -> None:
+        """It may be a node that joined, or changed its keys, while this one was behind."""
+        self._in_doubt.set()
+
+    async def _resolve_doubts(self) -> None:
+        while True:
+            await self._in_doubt.wait()
+            self._in_doubt.clear()
+            await asyncio.gather(*map(self._dialer.greet, self._names()), return_exceptions=True)
+            await asyncio.sleep(_LAST_RETRY_S)
+
     async def run(self) -> None:
         tasks: dict[tuple[str, Lane], asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
+            group.create_task(self._resolve_doubts())
             with self._standing.signals.watch(CHANGED) as changed:
                 while True:
-                    names = {*self._standing.peers(), *self._standing.config.addresses} - {self._standing.name}
-                    wanted = {(name, lane) for name in names for lane in LANES}
+                    wanted = {(name, lane) for name in self._names() for lane in LANES}
                     for key in wanted - tasks.keys():
                         link = self._links[key] = _Link(*key)
                         tasks[key] = group.create_task(self._keep_up(link))

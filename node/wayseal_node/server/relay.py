@@ -13,7 +13,6 @@ from wayseal_node.server.standing import Standing
 from wayseal_protocol.api import Find, Found
 from wayseal_protocol.errors import Unavailable
 from wayseal_protocol.leaf import FACTS_TOPIC
-from wayseal_protocol.transaction import sign_call
 from wayseal_protocol.wire import decode, encode
 
 _RETRY_S = 0.1
@@ -44,9 +43,8 @@ class Relay:
     async def _carry(self, notary: RunningChain) -> None:
         imported = await read_current(notary, lambda reader: topics.next_link(reader.state(), FACTS_TOPIC).count - 1)
         found = await self._ask(Find("key", "topics", "after", encode((FACTS_TOPIC, imported)), FACTS_TOPIC))
-        signer, network = self._standing.keys.identity, self._standing.trust.network
-        calls = [sign_call(signer, network, "notary", "imports", "relay", encode((proof,))) for proof in found.proofs]
-        for result in await asyncio.gather(*map(notary.submit, calls), return_exceptions=True):
+        calls = [notary.speak("imports", "relay", proof) for proof in found.proofs]
+        for result in await asyncio.gather(*calls, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
 

@@ -2,17 +2,19 @@
 
 import asyncio
 import re
+import time
 from contextlib import aclosing
 
-import structlog
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
 from wayseal_node.server.answers import answer, locate, read_current
 from wayseal_node.server.chains import Chains
 from wayseal_node.server.gate import Caller, Gate
+from wayseal_node.server.metrics import Metrics
 from wayseal_node.server.peers import MAX_PEER_FRAME_BYTES, PeerFrame, Peers
-from wayseal_node.server.running import WANTED, RunningChain
+from wayseal_node.server.rates import Rates
+from wayseal_node.server.running import RunningChain
 from wayseal_node.server.session import Session, read_request
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.transfers import Transfers, want
@@ -34,10 +36,10 @@ _STATUSES = {
     "no-access": 403,
     "not-allowed": 403,
     "not-found": 404,
+    "erased": 410,
     "too-large": 413,
+    "rate-limited": 429,
 }
-
-log = structlog.get_logger()
 
 
 @web.middleware
@@ -63,18 +65,21 @@ def _number(request: web.Request, name: str, default: int) -> int:
 
 
 class Routes:
-    def __init__(self, standing: Standing, chains: Chains, peers: Peers, transfers: Transfers) -> None:
+    def __init__(
+        self, standing: Standing, chains: Chains, peers: Peers, transfers: Transfers, metrics: Metrics
+    ) -> None:
         self._standing = standing
         self._chains = chains
         self._peers = peers
         self._transfers = transfers
+        self._metrics = metrics
+        self._rates = Rates(standing)
         self._gate = Gate(standing, chains)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[_failures], client_max_size=MAX_FRAME_BYTES)
         application.add_routes(
             [
-                web.get("/v1/health", self._health),
                 web.get("/v1/greeting", self._greeting),
                 web.post("/v1/call", self._call),
                 web.get("/v1/session", self._session),
@@ -87,10 +92,9 @@ class Routes:
         return application
 
     async def _admit(self, request: web.Request) -> Caller:
-        return await self._gate.admit(request.headers.get("Authorization", ""))
-
-    async def _health(self, request: web.Request) -> web.Response:
-        return web.json_response({"status": "up"})
+        caller = await self._gate.admit(request.headers.get("Authorization", ""))
+        self._rates.spend(caller)
+        return caller
 
     async def _greeting(self, request: web.Request) -> web.Response:
         return web.Response(body=self._gate.greeting(), content_type=_MSGPACK)
@@ -98,22 +102,29 @@ class Routes:
     async def _call(self, request: web.Request) -> web.Response:
         caller = await self._admit(request)
         call = read_request(await request.read())
-        running = self._chains.get(call.chain)
-        if isinstance(call, Submit):
-            return web.Response(body=encode(await running.submit(call.transaction)), content_type=_MSGPACK)
-        return web.Response(body=encode(await answer(running, caller, call)), content_type=_MSGPACK)
+        running, started = self._chains.get(call.chain), time.monotonic()
+        try:
+            result = await (
+                running.submit(call.transaction) if isinstance(call, Submit) else answer(running, caller, call)
+            )
+        except WaysealError as error:
+            self._metrics.answered(False, error, 0)
+            raise
+        self._metrics.answered(isinstance(call, Submit), result, time.monotonic() - started)
+        return web.Response(body=encode(result), content_type=_MSGPACK)
 
     async def _session(self, request: web.Request) -> web.WebSocketResponse:
         caller = await self._admit(request)
         socket = web.WebSocketResponse(max_msg_size=MAX_FRAME_BYTES, compress=False, timeout=0.2)
         await socket.prepare(request)
-        await Session(socket, caller, self._chains).run()
+        await Session(socket, caller, self._chains, self._rates, self._metrics).run()
         return socket
 
     async def _peer(self, request: web.Request) -> web.WebSocketResponse:
         standing = self._standing
         caller = self._gate.read_credential(request.headers.get("Authorization", ""))
         if caller.node is None:
+            self._peers.heard_from_stranger()
             raise Refused("not-allowed", "the key is not that of a node in the charter")
         peer, version = caller.node.name, standing.version
         socket = web.WebSocketResponse(max_msg_size=MAX_PEER_FRAME_BYTES, compress=False, timeout=0.2)
@@ -134,7 +145,7 @@ class Routes:
                     # Checking a run of full frames must not keep heartbeats waiting.
                     await asyncio.sleep(0)
         except Refused as error:
-            log.error("bad_message", peer=peer, reason=error.message)
+            self._chains.alarms.sound("bad_message", peer=peer, reason=error.message)
         finally:
             if request.match_info["lane"] == "control":
                 for running in self._chains.running.values():
@@ -150,6 +161,8 @@ class Routes:
             named = Named.by(reader, position, leaf)
             if named is None or (to_write and named.ref.inline):
                 raise Refused("not-found", "the transaction has no such payload")
+            if named.is_erased:
+                raise Refused("erased", "the organisations have erased this payload")
             if to_write and read_header(leaf.header).signer != caller.key:
                 raise Refused("not-allowed", "only the signer of a transaction uploads its payload")
             return named
@@ -168,7 +181,6 @@ class Routes:
         if await self._transfers.received(running, named, "upload") < named.ref.size:
             await self._transfers.receive(running, named, "upload", _number(request, "offset", 0), request.content)
         await want(running, named)
-        running.signals.fire(WANTED)
         return web.Response()
 
     async def _download(self, request: web.Request) -> web.StreamResponse:

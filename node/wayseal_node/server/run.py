@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -14,14 +15,18 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from wayseal_node.home import Home
-from wayseal_node.server.chains import Chains
+from wayseal_node.server.chains import Chains, Duty
 from wayseal_node.server.dialer import Dialer
 from wayseal_node.server.keeper import Keeper
+from wayseal_node.server.metrics import Metrics
+from wayseal_node.server.operator import Operator
 from wayseal_node.server.peers import Peers
 from wayseal_node.server.relay import Relay
 from wayseal_node.server.routes import Routes
+from wayseal_node.server.seat import keep_seat, step_down
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.transfers import Transfers
+from wayseal_node.server.upkeep import Upkeep
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
 from wayseal_protocol.limits import CHUNK_BYTES
@@ -43,17 +48,27 @@ def _configure_logs(level: str) -> None:
     )
 
 
-async def serve(home: Home, standing: Standing) -> None:
-    """Run until cancelled."""
+async def serve(standing: Standing, stop: asyncio.Event) -> None:
     dialer = Dialer(standing)
     peers = Peers(standing, dialer)
-    chains = Chains(home, standing, peers)
-    transfers = Transfers(chains)
+    chains = Chains(standing, peers)
+    transfers, metrics = Transfers(chains), Metrics(chains, peers)
+    upkeep = Upkeep(standing, transfers)
+    duties: list[Duty] = [
+        Keeper(standing, dialer, transfers).run,
+        Relay(standing, dialer, chains).run,
+        upkeep.tidy,
+        upkeep.scrub_regularly,
+        partial(keep_seat, chains.room),
+    ]
+    application = Routes(standing, chains, peers, transfers, metrics).application()
+    application.add_routes(Operator(standing, chains, metrics, upkeep).routes())
     runner = web.AppRunner(
-        Routes(standing, chains, peers, transfers).application(),
+        application,
         access_log=None,
         handler_cancellation=True,
         shutdown_timeout=0.1,
+        keepalive_timeout=60,
         read_bufsize=CHUNK_BYTES,
         auto_decompress=False,
     )
@@ -68,42 +83,37 @@ async def serve(home: Home, standing: Standing) -> None:
             "node_started", name=standing.name, listen=standing.config.listen, network=standing.trust.network.hex()
         )
         async with asyncio.TaskGroup() as group:
-            group.create_task(peers.run())
-            group.create_task(
-                chains.run([Keeper(standing, dialer, transfers).run, Relay(standing, dialer, chains).run])
-            )
+            tasks = [group.create_task(peers.run()), group.create_task(chains.run(duties))]
+            await stop.wait()
+            await asyncio.gather(*map(step_down, chains.running.values()))
+            for task in tasks:
+                task.cancel()
     finally:
         await runner.cleanup()
         await dialer.close()
 
 
-async def _serve_until_signalled(home: Home, standing: Standing) -> None:
-    task = asyncio.create_task(serve(home, standing))
-
-    def stop() -> None:
-        if not task.cancelling():
-            task.cancel()
-
+async def _serve_until_signalled(standing: Standing) -> None:
+    stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
-    await asyncio.wait([task])
-    if not task.cancelled():
-        error = task.exception()
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    try:
+        await serve(standing, stop)
+    except ExceptionGroup as group:
+        error: BaseException = group
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        if error:
-            raise error
+        raise error from None
     log.info("node_stopped")
 
 
 def run_node(path: Path, passphrase: str | None = None) -> None:
     home = Home(path)
-    config = home.config()
-    _configure_logs(config.log_level)
+    _configure_logs(home.config().log_level)
     with home.locked():
-        standing = Standing(config, home.genesis(), home.keyring(passphrase or os.environ.get(PASSPHRASE_VARIABLE)))
+        standing = Standing(home, passphrase or os.environ.get(PASSPHRASE_VARIABLE))
         # The disk's thread takes the interpreter's lock several times for each write, and waits this long at worst.
         sys.setswitchinterval(0.001)
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
-        uvloop.run(_serve_until_signalled(home, standing))
+        uvloop.run(_serve_until_signalled(standing))

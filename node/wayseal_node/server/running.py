@@ -3,37 +3,42 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
 from wayseal_consensus.state import Settings
-from wayseal_node.errors import Damage
+from wayseal_node.errors import BucketError, CannotRun, Damage
 from wayseal_node.replica.host import TICK_MS
 from wayseal_node.replica.intake import Reply
 from wayseal_node.replica.messages import Message
 from wayseal_node.replica.replica import Replica
+from wayseal_node.server.alarms import Alarms
 from wayseal_node.server.peers import Peers
 from wayseal_node.server.room import Room
 from wayseal_node.server.signals import Signals
-from wayseal_node.server.standing import Standing
+from wayseal_node.server.standing import CHANGED, Standing
 from wayseal_node.server.worker import Worker
 from wayseal_node.store.chain import ChainStore
 from wayseal_node.store.ledger import Applied
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.errors import Unavailable
 from wayseal_protocol.leaf import Proof
-from wayseal_protocol.transaction import Transaction
+from wayseal_protocol.transaction import Transaction, sign_call
+from wayseal_protocol.wire import encode
 
 T = TypeVar("T")
 
 CHECKPOINT, LEADER, WANTED = ("checkpoint",), ("leader",), ("wanted",)
 """What can be watched, beside any topic's name."""
 
-_ALARM_EVERY_S = 5.0
+
+class Backlog(NamedTuple):
+    missing: int
+    erasing: int
 
 
 def settle(future: "asyncio.Future[Any]", result: object) -> None:
@@ -47,7 +52,7 @@ def settle(future: "asyncio.Future[Any]", result: object) -> None:
 class RunningChain:
     """The `Host` of one replica."""
 
-    def __init__(self, standing: Standing, peers: Peers, room: Room, store: ChainStore) -> None:
+    def __init__(self, standing: Standing, peers: Peers, room: Room, alarms: Alarms, store: ChainStore) -> None:
         self.chain = store.ledger.chain
         self.store = store
         self.signals = Signals()
@@ -60,7 +65,10 @@ class RunningChain:
         self._calls: set[asyncio.Future[Any]] = set()
         self.is_open = True
         self._flush_is_due = False
-        self._alarmed: dict[tuple[str, object], float] = {}
+        self._alarms = alarms
+        self.maintenance = asyncio.Lock()
+        """Held by whatever rewrites, moves or copies the chain's finished files."""
+        self.backlog = Backlog(0, 0)
         self._leader: tuple[int, str | None] = (0, None)
         self.draw = random.randint
         self.replica = Replica(standing.name, standing.keyring, store, self, Settings())
@@ -95,15 +103,28 @@ class RunningChain:
             self._era = era
             self.log.info("node_set_changed", number=era.nodes.number, voters=era.nodes.voters)
             self.run(self.store.ledger.transitions, partial(self._standing.adopt, self.chain, era.charter))
+        self._require_epoch()
+
+    def _require_epoch(self) -> None:
+        """Blocks past a recovery's checkpoint were given up. A node that has any must not answer the new epoch."""
+        tip, eras = self.replica.execution.tip, self._standing.trust.eras[self.chain]
+        if any(era.nodes.epoch > self._era.nodes.epoch and tip.size > era.start for era in eras):
+            self.fail(
+                CannotRun("superseded", "the network has been recovered; run `wayseal recovery apply` on this node")
+            )
+
+    async def _watch_epoch(self) -> None:
+        with self._standing.signals.watch(CHANGED) as changed:
+            while True:
+                self._require_epoch()
+                await changed.wait()
+                changed.clear()
 
     def on_checkpoint(self) -> None:
         self.signals.fire(CHECKPOINT)
 
     def alarm(self, event: str, **details: object) -> None:
-        kind, now = (event, details.get("peer")), time.monotonic()
-        if now - self._alarmed.get(kind, -_ALARM_EVERY_S) >= _ALARM_EVERY_S:
-            self._alarmed[kind] = now
-            self.log.error(event, **details)
+        self._alarms.sound(event, chain=self.chain, **details)
 
     # Driving it.
 
@@ -141,7 +162,9 @@ class RunningChain:
 
     async def until_failure(self) -> None:
         self._tick()
-        await self._failure
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._watch_epoch())
+            await self._failure
 
     async def close(self) -> None:
         self.is_open = False
@@ -183,10 +206,16 @@ class RunningChain:
         """Return once this ledger holds everything that was committed before the call."""
         await self._call(self.replica.barriers.add)
 
-    async def write(self, job: Callable[[], T]) -> T:
-        """Run a job in turn with the replica's own."""
-        result: T = await self._call(partial(self.run, job))
-        return result
+    async def speak(self, contract: str, function: str, *arguments: object) -> Proof:
+        """Submit a call as this node, with the keys that this chain knows it by."""
+        keys = self._standing.keyring.of(self._era.charter.node(self._standing.name)) or self._standing.keys
+        return await self.submit(
+            sign_call(keys.identity, self._era.network, self.chain, contract, function, encode(arguments))
+        )
+
+    async def change(self, rows: Mapping[bytes, bytes | None], *, sync: bool = False) -> None:
+        """Write rows that are this node's own, in turn with the replica's writes."""
+        await self._call(partial(self.run, partial(self.store.ledger.database.write, rows, sync=sync)))
 
     async def read(self, job: Callable[[Reader], T]) -> T:
         """Run a job on a snapshot of the ledger, in a thread."""
@@ -200,6 +229,8 @@ class RunningChain:
 
         try:
             return await self._loop.run_in_executor(self._readers, on_snapshot)
+        except BucketError:
+            raise
         except (Damage, OSError) as error:
             self.fail(error)
             raise self._closed() from None

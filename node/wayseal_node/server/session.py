@@ -1,6 +1,8 @@
 """One client's WebSocket: many requests at once, answered in any order."""
 
 import asyncio
+import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from aiohttp import WSMsgType, web
@@ -9,12 +11,16 @@ from msgspec import Raw
 from wayseal_node.server.answers import answer
 from wayseal_node.server.chains import Chains
 from wayseal_node.server.gate import Caller
+from wayseal_node.server.metrics import Metrics
+from wayseal_node.server.rates import Rates
+from wayseal_node.server.running import RunningChain
 from wayseal_protocol.api import Answer, Asked, Failure, Request, Submit
 from wayseal_protocol.errors import WaysealError
-from wayseal_protocol.wire import Chain, decode, encode
+from wayseal_protocol.wire import decode, encode
 
 MAX_OPEN_REQUESTS = 1024
-"""Past this, the node stops reading the connection until it has written some answers."""
+MAX_OPEN_BYTES = 12 << 20
+"""Past either, the node stops reading the connection until it has written some answers."""
 _FRAME_BYTES = 1 << 20
 _NOTHING = Raw(encode(None))
 
@@ -24,11 +30,16 @@ def read_request(data: bytes | Raw) -> Request:
 
 
 class Session:
-    def __init__(self, socket: web.WebSocketResponse, caller: Caller, chains: Chains) -> None:
+    def __init__(
+        self, socket: web.WebSocketResponse, caller: Caller, chains: Chains, rates: Rates, metrics: Metrics
+    ) -> None:
         self._socket = socket
         self._caller = caller
         self._chains = chains
+        self._rates = rates
+        self._metrics = metrics
         self._open = 0
+        self._open_bytes = 0
         self._has_room = asyncio.Event()
         self._answers: list[Answer] = []
         self._has_answers = asyncio.Event()
@@ -41,7 +52,7 @@ class Session:
                     if message.type is not WSMsgType.BINARY:
                         break
                     for count, asked in enumerate(decode(message.data, list[Asked], "frame"), 1):
-                        while self._open >= MAX_OPEN_REQUESTS:
+                        while self._open >= MAX_OPEN_REQUESTS or self._open_bytes >= MAX_OPEN_BYTES:
                             self._has_room.clear()
                             await self._has_room.wait()
                         self._start(group, asked)
@@ -55,31 +66,33 @@ class Session:
 
     def _start(self, group: asyncio.TaskGroup, asked: Asked) -> None:
         self._open += 1
+        self._open_bytes += len(asked.request)
+        reply = partial(self._reply, asked.id, len(asked.request), time.monotonic())
         try:
+            self._rates.spend(self._caller)
             request = read_request(asked.request)
             running = self._chains.get(request.chain)
             if isinstance(request, Submit):
-                running.offer(request.transaction, partial(self._reply, asked.id, request.chain))
+                running.offer(request.transaction, partial(reply, running))
             else:
-                group.create_task(self._read(asked.id, request))
+                group.create_task(self._read(partial(answer, running, self._caller, request), partial(reply, None)))
         except WaysealError as error:
-            self._reply(asked.id, None, error)
+            reply(None, error)
 
-    async def _read(self, id: int, request: Request) -> None:
-        assert not isinstance(request, Submit)
+    async def _read(self, answering: Callable[[], Awaitable[object]], reply: Callable[[object], None]) -> None:
         try:
-            result = await answer(self._chains.get(request.chain), self._caller, request)
+            reply(await answering())
         except WaysealError as error:
-            result = error
-        self._reply(id, None, result)
+            reply(error)
 
-    def _reply(self, id: int, chain: Chain | None, result: object) -> None:
+    def _reply(self, id: int, size: int, started: float, written_to: RunningChain | None, result: object) -> None:
+        self._open_bytes -= size
+        self._metrics.answered(written_to is not None, result, time.monotonic() - started)
         if isinstance(result, WaysealError):
             self._answers.append(Answer(id, Failure.of(result), _NOTHING))
         else:
-            running = self._chains.running.get(chain) if chain else None
             self._answers.append(
-                Answer(id, None, Raw(encode(result)), running.replica.raft.leader if running else None)
+                Answer(id, None, Raw(encode(result)), written_to.replica.raft.leader if written_to else None)
             )
         self._has_answers.set()
 

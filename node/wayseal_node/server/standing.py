@@ -1,33 +1,43 @@
 """Who this node is in the newest charter that it can prove, and who its peers are."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from ssl import DER_cert_to_PEM_cert
 
-from wayseal_node.config import Config
-from wayseal_node.keys import Keyring, NodeKeys
+import structlog
+
+from wayseal_node.home import Home
+from wayseal_node.keys import NodeKeys
 from wayseal_node.server import tls
 from wayseal_node.server.signals import Signals
-from wayseal_protocol.charter import Charter, Node, SignedCharter
+from wayseal_protocol.charter import Charter, Node
+from wayseal_protocol.errors import WaysealError
 from wayseal_protocol.trust import Transition, Trust
 from wayseal_protocol.wire import Chain
 
 CHANGED = "standing"
 
+log = structlog.get_logger()
+
 
 class Standing:
     """Trust can run ahead of the ledgers: that is how a node that was away learns of a leader that it never knew."""
 
-    def __init__(self, config: Config, genesis: SignedCharter, keyring: Keyring) -> None:
-        self.config = config
-        self.name = config.name
-        self.keyring = keyring
-        self.trust = Trust(genesis)
+    def __init__(self, home: Home, passphrase: str | None) -> None:
+        self.home = home
+        self._passphrase = passphrase
+        self.config = home.config()
+        self.name = self.config.name
+        self.trust = Trust(home.genesis())
+        self.keyring = home.keyring(passphrase)
         self.signals = Signals()
         self.tls = tls.new_context()
         self.certificate = b""
-        self.keys: NodeKeys = keyring.generations[-1]
-        self.applied: dict[Chain, Charter] = {}
+        self.keys: NodeKeys = self.keyring.generations[-1]
+        self.limits = self.trust.charter.limits
+        self._applied: dict[Chain, Charter] = {}
         """The charter that each hosted ledger has reached."""
-        self._known = -1
+        self._trust_version = -1
         self.version = 0
         self.refresh()
 
@@ -36,25 +46,49 @@ class Standing:
         return self.trust.charter.node(self.name)
 
     def adopt(self, chain: Chain, charter: Charter, transitions: Sequence[Transition]) -> None:
-        self.applied[chain] = charter
+        self._applied[chain] = charter
         self.trust.extend(chain, transitions)
         self.refresh(force=True)
 
     def refresh(self, *, force: bool = False) -> None:
         """To be called when `trust` may have grown."""
-        known = self.trust.version
-        if known == self._known and not force:
+        if self.trust.version == self._trust_version and not force:
             return
-        self._known = known
-        self.version += 1
-        keys = self.keyring.of(self.entry) or self.keyring.generations[-1]
-        if keys is not self.keys or not self.certificate:
-            self.keys, self.certificate = keys, tls.load_key(self.tls, self.name, keys.tls_seed)
+        self._trust_version, self.version = self.trust.version, self.version + 1
+        self.limits, entry = self.trust.charter.limits, self.entry
+        if entry and self.keyring.of(entry) is None:
+            self._reload_keys()
+        keys = self.keyring.of(entry) or self.keyring.generations[-1]
+        if keys.tls_key != self.keys.tls_key or not self.certificate:
+            self.certificate = tls.load_key(self.tls, self.name, keys.tls_seed)
+            with suppress(OSError):
+                self.home.certificate_file.write_text(DER_cert_to_PEM_cert(self.certificate))
+        self.keys = keys
+        self._retire_keys()
         self.signals.fire(CHANGED)
+
+    def _reload_keys(self) -> None:
+        try:
+            self.keyring.generations = self.home.keyring(self._passphrase).generations
+        except (WaysealError, OSError) as error:
+            log.error("keys_unreadable", reason=str(error))
+
+    def _retire_keys(self) -> None:
+        """Once every chain here has gone on to the newest keys, the older ones have no more to sign."""
+        entry, generations = self.entry, self.keyring.generations
+        if entry is None or self.keyring.of(entry) is not self.keys or not (older := generations.index(self.keys)):
+            return
+        if all(
+            chain in self._applied and self.keyring.of(self._applied[chain].node(self.name)) is self.keys
+            for chain in entry.seats
+        ):
+            self.home.destroy_oldest_keys(older)
+            self.keyring.generations = generations[older:]
+            log.info("keys_retired", count=older)
 
     def peers(self) -> dict[str, Node]:
         """The other nodes. A removed one may still have to vote, so it stays until every ledger has seen it go."""
-        charters = [*self.applied.values(), *(eras[-1].charter for eras in self.trust.eras.values())]
+        charters = [*self._applied.values(), *(eras[-1].charter for eras in self.trust.eras.values())]
         charters.sort(key=lambda charter: charter.number)
         return {node.name: node for charter in charters for node in charter.nodes if node.name != self.name}
 

@@ -16,6 +16,7 @@ from wayseal_node.server.running import WANTED, RunningChain
 from wayseal_node.store import schema
 from wayseal_node.store.partial import PartialFile, received_bytes
 from wayseal_node.store.payloads import Named
+from wayseal_node.store.reader import Reader
 from wayseal_protocol.errors import Unavailable
 from wayseal_protocol.limits import CHUNK_BYTES
 
@@ -102,6 +103,9 @@ class Transfers:
                 await thread.run(partial(file.finish, self._path(running, named)))
             finally:
                 await thread.run(file.close)
+                # An erasure may have come, and gone through the folder, while the transfer ran.
+                if running.is_open and await running.read(partial(is_erased, named.position)):
+                    await thread.run(partial(running.store.payloads.remove_files, [named]))
 
     async def chunks(self, running: RunningChain, named: Named, first: int) -> AsyncGenerator[bytes, None]:
         """Checked chunks. On damage, the node sets about replacing its copy."""
@@ -118,10 +122,16 @@ class Transfers:
                 await thread.run(chunks.close)
 
     async def discard(self, running: RunningChain, named: Named) -> None:
-        running.log.error("damage_found", reason=f"payload {named.file_name} does not match its digest")
+        if await running.read(partial(is_erased, named.position)):
+            return
+        running.alarm("damage_found", reason=f"payload {named.file_name} is damaged or gone")
+        await asyncio.to_thread(running.store.payloads.files.remove, named.file_name)
         await want(running, named, forget_place=True)
-        await asyncio.to_thread(self._path(running, named).unlink, missing_ok=True)
-        running.signals.fire(WANTED)
+
+
+def is_erased(position: int, reader: Reader) -> bool:
+    named = Named.by(reader, position, reader.transaction(position))
+    return named is not None and named.is_erased
 
 
 async def want(running: RunningChain, named: Named, *, forget_place: bool = False) -> None:
@@ -129,6 +139,7 @@ async def want(running: RunningChain, named: Named, *, forget_place: bool = Fals
     rows: dict[bytes, bytes | None] = {
         schema.key(schema.WANTED, named.position): schema.INLINE if named.ref.inline else schema.UPLOADED
     }
-    if forget_place:
-        rows[schema.key(schema.PLACE, named.position)] = None
-    await running.write(partial(running.store.ledger.database.write, rows))
+    if forget_place and named.place:
+        rows |= {schema.key(schema.PLACE, named.position): None, schema.key(schema.DIRTY, named.place.segment): b""}
+    await running.change(rows)
+    running.signals.fire(WANTED)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -109,5 +110,6 @@ class DiskFolder:
         return file
 
     def remove(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
-        sync_directory(self.path)
+        with suppress(FileNotFoundError):
+            (self.path / name).unlink()
+            sync_directory(self.path)

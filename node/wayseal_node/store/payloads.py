@@ -3,7 +3,7 @@
 Such a file holds the payload, then the hash of each of its chunks. So any chunk can be checked before it is served.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from wayseal_node.store.reader import Reader
 from wayseal_protocol.leaf import TransactionLeaf
 from wayseal_protocol.limits import CHUNK_BYTES
 from wayseal_protocol.merkle import HASH_BYTES, Tree, leaf_hash
-from wayseal_protocol.payload import PayloadRef
+from wayseal_protocol.payload import PayloadHasher, PayloadRef
 from wayseal_protocol.transaction import read_header, transaction_id
 
 
@@ -86,3 +86,19 @@ class Payloads:
             return b"".join(self.chunks(named))
         except (OSError, Damage):
             return None
+
+    def copy_to_file(self, named: Named) -> None:
+        """Give an inline payload a file of its own, if the journal's copy is sound."""
+        if payload := self.read_inline(named):
+            hasher = PayloadHasher()
+            hasher.update(payload)
+            hasher.finish()
+            with closing(self.files.create(named.file_name)) as file:
+                file.write(0, [payload, *hasher.chunk_hashes])
+                file.sync()
+
+    def remove_files(self, payloads: Iterable[Named]) -> None:
+        """Unfinished transfers too."""
+        for named in payloads:
+            for suffix in ("", ".upload", ".fetch"):
+                self.files.remove(named.file_name + suffix)

@@ -27,6 +27,8 @@ REPLICATED = (b"A", b"[")
 
 CHECKPOINT = b"c"
 """Tree size: the cosigned note."""
+DIRTY = b"d"
+"""A segment of the journal that holds an erased payload."""
 ERASING = b"e"
 """Position of an erasure that is not yet carried out here: its order and batch."""
 FORK = b"f"
