@@ -98,7 +98,7 @@ class Ledger(Reader):
         else:
             self._frontier, state = Frontier(), self.state()
             runtime.write_genesis(state, genesis, chain)
-            self._close_block({}, state, Block(self.network, chain, 0, 0, self.checkpoint_time_ms), 0, 0, START)
+            self._close_block({}, state, self._context(0, 0), 0, 0, START)
         self._read_node_set()
 
     def _read_node_set(self) -> None:
@@ -126,8 +126,7 @@ class Ledger(Reader):
     def _next_block(self, time_ms: int) -> Block:
         if (rules := self.current_era.charter.rules) > RULES:
             raise CannotRun("unknown-rules", f"the chain now runs by rules {rules}, which need a newer Wayseal")
-        time_ms = max(time_ms, self.tip.time_ms)
-        return Block(self.network, self.chain, self.tip.height + 1, time_ms, self.checkpoint_time_ms)
+        return self._context(self.tip.height + 1, max(time_ms, self.tip.time_ms))
 
     def try_out(self, offers: Sequence[Offer], time_ms: int) -> list[WaysealError | None]:
         """Why each would fail if they ran now, in order, for as many as a block has gas for. Nothing is kept."""

@@ -76,6 +76,10 @@ class Reader:
         position = self.store.get(schema.TRANSACTION + transaction)
         return None if position is None else int.from_bytes(position)
 
+    def earlier_leaf(self, transaction: bytes) -> bytes | None:
+        position = self.position(transaction)
+        return None if position is None else self.leaf(position)
+
     def subtree(self, level: int, index: int) -> bytes:
         return self._require(schema.subtree_key(level, index), "the hash over leaf", index << level)
 
@@ -98,8 +102,11 @@ class Reader:
     def state(self) -> State:
         return State(ContractStore(self.store))
 
+    def _context(self, height: int, time_ms: int) -> Block:
+        return Block(self.network, self.chain, height, time_ms, self.checkpoint_time_ms, self.earlier_leaf)
+
     def context(self, block: BlockRow) -> Block:
-        return Block(self.network, self.chain, block.height, block.time_ms, self.checkpoint_time_ms)
+        return self._context(block.height, block.time_ms)
 
     def era(self) -> Era:
         tenure = nodes.tenures.get(self.state(), self.chain)
