@@ -1,5 +1,6 @@
 """A chain's state while a block runs: pending writes over a store, with rollback."""
 
+from bisect import bisect_left, insort
 from typing import Protocol
 
 Rows = list[tuple[bytes, bytes]]
@@ -26,6 +27,9 @@ class State:
         self.writes: dict[bytes, bytes | None] = {}
         """None deletes."""
         self._undo: list[tuple[bytes, bool, bytes | None]] = []
+        self._ordered: list[bytes] = []
+        """The keys that the first `_ordered_steps` of `_undo` wrote. Only scans bring it up to date."""
+        self._ordered_steps = 0
 
     def get(self, key: bytes) -> bytes | None:
         writes = self.writes
@@ -36,11 +40,29 @@ class State:
         self._undo.append((key, key in writes, writes.get(key)))
         writes[key] = value
 
+    def _pending(self, start: bytes, stop: bytes, limit: int) -> dict[bytes, bytes | None]:
+        """The writes in the range, up to the `limit`th that is no deletion."""
+        ordered, pending = self._ordered, {}
+        for key, was_written, _ in self._undo[self._ordered_steps :]:
+            if not was_written:
+                insort(ordered, key)
+        self._ordered_steps = len(self._undo)
+        at = bisect_left(ordered, start)
+        while limit > 0 and at < len(ordered) and (key := ordered[at]) < stop:
+            value = pending[key] = self.writes[key]
+            at, limit = at + 1, limit - (value is not None)
+        return pending
+
+    def deletions(self, start: bytes, stop: bytes, limit: int) -> int:
+        """How many pending deletions that scan has to step over."""
+        return [*self._pending(start, stop, limit).values()].count(None)
+
     def scan(self, start: bytes, stop: bytes, limit: int) -> Rows:
-        pending = {key: value for key, value in self.writes.items() if start <= key < stop}
-        deleted = sum(value is None for value in pending.values())
-        rows = dict(self._store.scan(start, stop, limit + deleted)) | pending
-        return sorted((key, value) for key, value in rows.items() if value is not None)[:limit]
+        pending = self._pending(start, stop, limit)
+        stored = self._store.scan(start, stop, limit + [*pending.values()].count(None))
+        if not pending:
+            return stored
+        return sorted((key, value) for key, value in (dict(stored) | pending).items() if value is not None)[:limit]
 
     def savepoint(self) -> int:
         return len(self._undo)
@@ -52,3 +74,6 @@ class State:
                 self.writes[key] = value
             else:
                 del self.writes[key]
+                if len(self._undo) < self._ordered_steps:
+                    del self._ordered[bisect_left(self._ordered, key)]
+        self._ordered_steps = min(self._ordered_steps, savepoint)
