@@ -1,11 +1,11 @@
 """Runs transactions and views against a chain's state."""
 
 from wayseal_contracts.abi import Function
-from wayseal_contracts.builtin import BUILT_IN, nodes, register, topics
+from wayseal_contracts.builtin import BUILT_IN, deployments, nodes, register, topics
 from wayseal_contracts.call import Block, Call
 from wayseal_contracts.state import State
 from wayseal_protocol.charter import SignedCharter
-from wayseal_protocol.errors import Refused, WaysealError
+from wayseal_protocol.errors import Refused, Unavailable, Unproved, WaysealError
 from wayseal_protocol.facts import Identity
 from wayseal_protocol.leaf import Outcome, TransactionLeaf
 from wayseal_protocol.limits import MAX_CALL_BYTES
@@ -27,11 +27,18 @@ def find_function(chain: Chain, contract: str, name: str) -> Function:
     return function
 
 
-def _run(state: State, block: Block, transaction: Transaction, header: Header, id: bytes, position: int) -> Outcome:
-    signer = register.identify(state, header.signer)
-    if (size := len(transaction.header)) > MAX_CALL_BYTES and signer.role != "node":
+def _find_any_function(state: State, chain: Chain, contract: str, name: str) -> Function:
+    """A built-in's, or a member's contract's."""
+    if contract not in BUILT_IN and (function := deployments.find_function(state, contract, name)):
+        return function
+    return find_function(chain, contract, name)
+
+
+def _run(call: Call, transaction: Transaction, header: Header) -> Outcome:
+    state = call.state
+    if (size := len(transaction.header)) > MAX_CALL_BYTES and call.signer.role != "node":
         raise Refused("too-large", f"the header has {size:,} bytes; the limit is {MAX_CALL_BYTES:,}")
-    function = find_function(block.chain, header.contract, header.function)
+    function = _find_any_function(state, call.block.chain, header.contract, header.function)
     if function.is_view:
         raise Refused("is-view", f"{header.contract}.{header.function} only reads, so it takes no transaction")
     payload = header.payload
@@ -40,7 +47,6 @@ def _run(state: State, block: Block, transaction: Transaction, header: Header, i
     ):
         wanted = {"none": "no payload", "inline": "an inline payload", "any": "a payload"}[function.payload]
         raise Refused("bad-payload", f"{header.contract}.{header.function} takes {wanted}")
-    call = Call(state, block, signer, id, position, payload)
     result = function.invoke(call, header.arguments)
     links = tuple([topics.next_link(state, topic) for topic in call.topics])
     return Outcome("", result, tuple(call.events), links, call.gas)
@@ -54,12 +60,15 @@ def execute(
     Returns its outcome, its leaf, the leaf's hash and, if it failed and so changed nothing, the reason.
     """
     savepoint = state.savepoint()
-    failure = None
+    failure: WaysealError | None = None
+    call = None
     try:
-        outcome = _run(state, block, transaction, header, id, position)
-    except WaysealError as error:
+        call = Call(state, block, register.identify(state, header.signer), id, position, header.payload)
+        outcome = _run(call, transaction, header)
+    except (Refused, Unavailable, Unproved) as error:
+        # Only these are the call's own. Any other, such as damage to the store, is this host's and must stop it.
         state.roll_back(savepoint)
-        outcome, failure = Outcome(error.code, _NO_RESULT, (), (), 0), error
+        outcome, failure = Outcome(error.code, _NO_RESULT, (), (), call.gas if call else 0), error
     leaf = encode(TransactionLeaf(transaction.header, transaction.signature, block.height, block.time_ms, outcome))
     digest = leaf_hash(leaf)
     for link in outcome.links:
@@ -68,7 +77,7 @@ def execute(
 
 
 def view(state: State, block: Block, reader: Identity, contract: str, name: str, arguments: bytes) -> bytes:
-    function = find_function(block.chain, contract, name)
+    function = _find_any_function(state, block.chain, contract, name)
     if not function.is_view:
         raise Refused("not-a-view", f"{contract}.{name} writes, so it needs a transaction")
     return function.invoke(Call(state, block, reader), arguments)

@@ -1,5 +1,196 @@
 """`wayseal contract`"""
 
-from wayseal_cli.invocation import group
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-app = group("")
+import typer
+
+from wayseal_cli.invocation import command, connect, group, options
+from wayseal_cli.output import Result, say, table
+from wayseal_protocol.gas import DEFAULT_CALL_GAS, MAX_GAS, MIN_GAS
+
+if TYPE_CHECKING:
+    from wayseal_protocol.deployment import Deployment
+
+app = group("Check, try, deploy and call members' own contracts.")
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The contract's source.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The contract's name.")]
+Hash = Annotated[str, typer.Argument(metavar="HASH", help="The hash of the source.")]
+Function = Annotated[str, typer.Argument(metavar="FUNCTION")]
+Arguments = Annotated[list[str] | None, typer.Argument(metavar="[JSON_ARG]...", help="Bytes are written in hex.")]
+
+
+def _read(file: Path) -> str:
+    from wayseal_protocol.deployment import MAX_SOURCE_BYTES, clean_source
+
+    with file.open("rb") as source:
+        return clean_source(source.read(3 * MAX_SOURCE_BYTES))
+
+
+def _deployment_data(deployment: "Deployment") -> dict[str, object]:
+    return {field: getattr(deployment, field) for field in deployment.__struct_fields__}
+
+
+def _deployment(deployment: "Deployment") -> Result:
+    lines = [
+        f"{deployment.name} version {deployment.version} is {deployment.status}",
+        f"hash: {deployment.hash}",
+        f"approved by: {', '.join(deployment.approvals) or 'no organisation yet'}",
+    ]
+    return Result(_deployment_data(deployment), lines)
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _outcome(result: object, events: Iterable[tuple[str, object]], gas: int, **more: object) -> Result:
+    from wayseal_contracts.json_values import to_json
+
+    shown = [{"name": name, "data": to_json(data)} for name, data in events]
+    lines = [f"result: {_shown(to_json(result))}", *(f"event: {e['name']} {_shown(e['data'])}" for e in shown)]
+    lines += [f"{label}: {value}" for label, value in {"gas": gas, **more}.items()]
+    return Result({"result": to_json(result), "gas": gas, "events": shown, **more}, lines)
+
+
+@command(app)
+def check(file: File) -> Result:
+    """Check that a file is in the contract language, and show its interface."""
+    from wayseal_contracts.vm.program import compile_program
+    from wayseal_protocol.deployment import source_hash
+
+    source = _read(file)
+    program = compile_program(source)
+    functions = [f"{'view' if entry.is_view else 'export'} {entry}" for entry in program.interface]
+    lines = [f"hash: {source_hash(source)}", *functions, *(f"{name}: {kind}" for name, kind in program.storage.items())]
+    return Result({"hash": source_hash(source), "functions": functions, "storage": program.storage}, lines)
+
+
+@command(app)
+def run(
+    file: File,
+    function: Function,
+    arguments: Arguments = None,
+    by: Annotated[str, typer.Option(help="platform, enterprise, regulator, insurer or vehicle-1.")] = "platform",
+    gas: Annotated[int, typer.Option(min=MIN_GAS, max=MAX_GAS, help="The call's limit.")] = DEFAULT_CALL_GAS,
+) -> Result:
+    """Run one function on a scratch state, with no cluster."""
+    from wayseal_contracts.json_values import read_arguments
+    from wayseal_contracts.testing import Sandbox
+
+    contract = Sandbox(gas).deploy(_read(file))
+    return _outcome(*contract.call(function, *read_arguments(contract.interface(), function, arguments or []), by=by))
+
+
+@command(app)
+async def deploy(
+    file: File, name: Annotated[str | None, typer.Option(help="Default: the file's name, less its ending.")] = None
+) -> Result:
+    """Propose a contract, or its next version. From an admin, this is also its organisation's approval."""
+    source = _read(file)
+    async with connect() as client:
+        return _deployment(await client.contracts.deploy(name or file.stem, source))
+
+
+@command(app)
+async def approve(name: Name, hash: Hash) -> Result:
+    """As an admin, approve a proposal. A majority of organisations deploys it."""
+    async with connect() as client:
+        return _deployment(await client.contracts.approve(name, hash))
+
+
+@command(app)
+async def withdraw(name: Name, hash: Hash) -> Result:
+    """Take back your proposal, or your organisation's approval."""
+    async with connect() as client:
+        await client.contracts.withdraw(name, hash)
+    return Result({"withdrawn": hash}, ["withdrawn"])
+
+
+@command(app, "list")
+async def list_contracts() -> Result:
+    """List the contracts in force and the open proposals."""
+    async with connect() as client:
+        found = await client.contracts.all()
+    rows = [
+        (each.name, each.version, each.status, each.proposer, ",".join(each.approvals), each.hash) for each in found
+    ]
+    heading = ("NAME", "VERSION", "STATUS", "PROPOSER", "APPROVALS", "HASH")
+    return Result({"contracts": [*map(_deployment_data, found)]}, table(rows, heading))
+
+
+@command(app)
+async def source(
+    name: Name,
+    hash: Annotated[str | None, typer.Argument(metavar="[HASH]", help="Default: the version in force.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save it exactly.")] = None,
+) -> Result:
+    """Show the source of a contract, or of a proposal."""
+    from wayseal.files import write_public
+
+    async with connect() as client:
+        text = await client.contracts.source(name, hash)
+    if output:
+        write_public(output, text.encode())
+    return Result({"source": text}, [] if output else text.expandtabs(4).split("\n")[:-1])
+
+
+@command(app)
+async def call(
+    name: Name,
+    function: Function,
+    arguments: Arguments = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and record nothing.")] = False,
+) -> Result:
+    """Call a deployed contract, and show the result, events and gas from its receipt."""
+    from wayseal_contracts.json_values import read_arguments
+
+    async with connect() as client:
+        values = read_arguments(await client.contracts.interface(name), function, arguments or [])
+        done: Any = await (client.contracts.dry_run if dry_run else client.contracts.call)(name, function, *values)
+    more = {} if dry_run else {"transaction": done.transaction, "height": done.height}
+    return _outcome(done.result, [(event.name, event.data) for event in done.events], done.gas, **more)
+
+
+@command(app)
+async def view(name: Name, function: Function, arguments: Arguments = None) -> Result:
+    """Run a deployed contract's view on one node."""
+    from wayseal_contracts.json_values import read_arguments, to_json
+
+    async with connect() as client:
+        values = read_arguments(await client.contracts.interface(name), function, arguments or [])
+        result = to_json(await client.contracts.view(name, function, *values))
+    return Result({"result": result}, [_shown(result)])
+
+
+@command(app)
+async def events(
+    name: Name,
+    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Start after the event with this cursor.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Wait for more, until interrupted.")] = False,
+) -> Result:
+    """Show a contract's events from its first."""
+    import asyncio
+    from contextlib import suppress
+    from dataclasses import asdict
+
+    from wayseal_contracts.json_values import to_json
+
+    found = []
+    with suppress(*[asyncio.CancelledError] * follow):
+        async with connect() as client:
+            async for event in client.contracts.events(name, after, follow=follow):
+                if options.json:
+                    found.append(to_json(asdict(event)))
+                else:
+                    say(f"{event.name} {_shown(to_json(event.data))}  [height {event.height}, cursor {event.cursor}]")
+    return Result({"events": found}, [])
+
+
+for each in app.registered_commands:
+    if each.callback and each.callback.__name__ in ("run", "call", "view"):
+        # So that a negative number is an argument.
+        each.context_settings = {"ignore_unknown_options": True}
