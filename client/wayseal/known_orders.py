@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from wayseal.files import write_private
+from wayseal.inputs import check_id
 from wayseal.profile import Profile
 from wayseal.register import fact_in
 from wayseal_protocol.era import Proved
@@ -15,6 +16,10 @@ from wayseal_protocol.wire import Wire, decode, encode
 
 STANDING = "standing"
 """Stands for the id of the vehicle's standing order."""
+
+
+def check_label(order: str) -> str:
+    return order if order == STANDING else check_id(order, "an order")
 
 
 class _Kept(Wire, frozen=True):

@@ -59,6 +59,14 @@ async def accept(order: OrderId, vehicle: Vehicles = None, more: MoreVehicles = 
 
 
 @command(app)
+async def standing() -> Result:
+    """Put every vehicle of your platform on a standing order, to record to between orders. Prints its id."""
+    async with connect() as client:
+        orders = await client.orders.standing()
+    return Result({"order": orders[0].id, "orders": [*map(_data, orders)]}, [each.id for each in orders])
+
+
+@command(app)
 async def assign(order: OrderId, vehicle: Vehicles, more: MoreVehicles = None) -> Result:
     """Let more vehicles record for an open order, as the platform."""
     async with connect() as client:
