@@ -48,6 +48,8 @@ def parse_samples(contents: bytes, tz: str | tzinfo | None = None, **options: Un
     hints = Hints(zone, **options)  # type: ignore[misc]
     # A file that was open when the power went often ends in zeros.
     text = _as_text(contents, encoding).rstrip("\0").lstrip("\ufeff")
+    if not text or text.isspace():
+        raise Refused("not-telemetry", "the file is empty")
     opening = text[:_OPENING_CHARACTERS]
     if opening.lstrip().startswith("<") and "<gpx" in opening:
         return read_gpx(text, zone)

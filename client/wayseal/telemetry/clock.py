@@ -131,7 +131,8 @@ def _split(text: str) -> tuple[str, time, str]:
     if clock is None:
         raise ValueError("it has no time of day, and is not a Unix time")
     hours, minutes, seconds, fraction, half, suffix = clock.groups("")
-    if not (day := f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,")):
+    day = f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,")
+    if re.fullmatch(r"\.?\d{0,3}", day):
         raise ValueError("it has no date (a spreadsheet hides the date and hour unless the column is set to show them)")
     if half and not 1 <= int(hours) <= 12:
         raise ValueError("the hour does not fit AM or PM")

@@ -56,7 +56,7 @@ _NAMES = {
     "date": "date utcdate gpsdate localdate",
     "lat": "latitude lat gpslatitude gpslat positionlat",
     "lon": "longitude lon lng long gpslongitude gpslon gpslng gpslong positionlong",
-    "speed": "speed vehiclespeed gpsspeed speedgps gnssspeed groundspeed speedoverground sog velocity spd",
+    "speed": "speed vehiclespeed speedobd gpsspeed speedgps gnssspeed groundspeed speedoverground sog velocity spd",
     "lat-side": "ns latdir latitudedirection lathemisphere",
     "lon-side": "ew londir longitudedirection lonhemisphere",
 }

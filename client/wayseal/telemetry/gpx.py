@@ -53,7 +53,9 @@ def read_gpx(text: str, zone: tzinfo | None) -> list[Sample]:
     if is_cut:
         text = f"{whole}</trkpt></trkseg></trk></gpx>"
     try:
-        tracks = gpxpy.parse(_TIME.sub(_with_plain_time, text.strip())).tracks
+        # Many loggers put GPX 1.0's <speed> into 1.1. All that 1.1 adds to a point is its extensions.
+        version = None if "<extensions" in text else "1.0"
+        tracks = gpxpy.parse(_TIME.sub(_with_plain_time, text.strip()), version).tracks
         points = [point for track in tracks for segment in track.segments for point in segment.points]
         if not tracks:
             raise Refused("not-telemetry", "this GPX file has no track; waypoints and routes are not a log")

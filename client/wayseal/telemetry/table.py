@@ -21,6 +21,7 @@ _MAX_HEADER_CHARACTERS = 64 * MAX_COLUMNS
 _SEPARATORS = ",;\t|"
 _SIDES = {"lat": {"N": 1, "S": -1}, "lon": {"E": 1, "W": -1}}
 _WITH_UNIT = re.compile(r"([+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)?) ?(\D.*)")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[^/]*")
 _IDENTIFIER = re.compile(r"[+-]?0\d.*|\+\d+|\d{16,}|\d+[eE]\d+|.*[ '].*")
 """Digits that would not survive as a number, such as a code with leading zeros."""
 
@@ -103,15 +104,22 @@ def _fit(row: _Row, titles: list[str], named: int) -> _Row:
     return row
 
 
+def _first(rows: list[_Row], column: Column) -> str:
+    return next((row.cells[column.index] for row in rows if not numbers.is_missing(row.cells[column.index])), "")
+
+
+def _time_unit(column: Column) -> str:
+    return TIME_UNITS.get(spelling(column.unit), "")
+
+
 def _times(rows: list[_Row], chosen: dict[str, Column], hints: Hints) -> tuple[list[datetime | None], list[Column]]:
     """Each row's time, and the columns that they were read from."""
     used = [chosen[role] for role in ("date", "time") if role in chosen]
-    firsts = [next((r.cells[c.index] for r in rows if not numbers.is_missing(r.cells[c.index])), "") for c in used]
-    unit = TIME_UNITS.get(spelling(used[-1].unit), "") if used else ""
-    if len(used) == 2 and not re.fullmatch(r"\d\d?:[\d:.,]+[^/.]*", firsts[1].replace(".M.", "M")):
-        used = used[:1] if ":" in firsts[0] else used[1:]
-    elif used and clock.is_elapsed(firsts[-1], unit):
-        used = []
+    if len(used) == 2 and ":" in _first(rows, used[0]):
+        used = used[:1]
+    elif len(used) == 2 and not _TIME_OF_DAY.fullmatch(_first(rows, used[1])):
+        used = used[1:]
+    unit = _time_unit(used[-1]) if used else ""
     cells = {
         number: (row.place, " ".join(row.cells[column.index] for column in used))
         for number, row in enumerate(rows)
@@ -201,11 +209,12 @@ def _kept_columns(columns: list[Column], used: set[int], rows: list[_Row]) -> di
                 name = f"{name} (column {column.index + 1})".lstrip()
             unit = re.search(r"\(([^()\d]+)\)\Z", column.title)
             kept[name] = (column.index, unit[1] if unit else "")
-    return kept
+    return dict(sorted(kept.items()))
 
 
 def _samples(columns: list[Column], rows: list[_Row], separator: str, hints: Hints) -> list[Sample]:
-    chosen = choose(columns)
+    elapsed = [c for c in columns if c.role == "time" and clock.is_elapsed(_first(rows, c), _time_unit(c))]
+    chosen = choose([column for column in columns if column not in elapsed])
     if hints.speed_unit and "speed" in chosen and not chosen["speed"].unit:
         chosen["speed"] = replace(chosen["speed"], unit=hints.speed_unit)
     times, time_columns = _times(rows, chosen, hints)
