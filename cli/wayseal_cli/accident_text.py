@@ -154,4 +154,6 @@ def _testimony_row(testimony: Testimony) -> list[str]:
 
 def testimonies(all: list[Testimony]) -> Result:
     heading = ("VEHICLE", "IN ITS", "STATUS", "POSITION", "DISTANCE", "SPEEDS", "NOTE")
-    return Result({"measurements": all}, table(map(_testimony_row, all), heading))
+    fields = ("vehicle", "kind", "status", "measurement", "speeds_mps")
+    data = [{name: getattr(each, name) for name in fields} | {"transaction": each.transaction.hex()} for each in all]
+    return Result({"measurements": data}, table(map(_testimony_row, all), heading))

@@ -3,14 +3,16 @@
 import math
 import secrets
 from hashlib import sha256
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from wayseal_protocol.accident import BANDS_M, MAX_PARTIES, Band, Verdict
-from wayseal_protocol.errors import Refused
+from wayseal_protocol.accident import BANDS_M, CONTRACT, MAX_PARTIES, Ballot, Band, Report, Verdict, Vote
+from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.geohash import cell_at
-from wayseal_protocol.sealing import Opener, decrypt, encrypt, new_capsule, unreadable
+from wayseal_protocol.leaf import TransactionLeaf
+from wayseal_protocol.sealing import Opener, decrypt, encrypt, new_capsule
+from wayseal_protocol.transaction import Header, read_header, transaction_id
 from wayseal_protocol.wire import Hash, Name, Wire, decode, encode
 
 MAX_SPEED_MPS = 150
@@ -107,8 +109,43 @@ def measurement_key(network: bytes, signer: bytes, payload: bytes, opener: Opene
     return opener.open_capsule(decode(payload, _Sealed, "sealed measurement").capsule, _CONTEXT + network + signer)
 
 
-def open_measurement(signer: bytes, payload: bytes, key: bytes, commitment: bytes) -> Salted:
-    salted = decrypt(key, _CONTEXT + signer, decode(payload, _Sealed, "sealed measurement").ciphertext)
-    if commit(salted) != commitment:
-        raise unreadable()
-    return decode(salted, Salted, "measurement")
+def unseal(signer: bytes, payload: bytes, key: bytes) -> bytes:
+    """The encoded `Salted`."""
+    return decrypt(key, _CONTEXT + signer, decode(payload, _Sealed, "sealed measurement").ciphertext)
+
+
+class Claim(NamedTuple):
+    """What a party or a witness signed in the clear."""
+
+    transaction: bytes
+    header: Header
+    vehicle: str
+    signed: Report | Ballot
+
+    @classmethod
+    def of(cls, leaf: TransactionLeaf) -> "Claim | None":
+        """None unless the leaf is a report or a vote."""
+        id, header = transaction_id(leaf.header), read_header(leaf.header)
+        if header.contract != CONTRACT or leaf.outcome.error:
+            return None
+        if header.function == "report":
+            (told,) = decode(header.arguments, tuple[Report], "report")
+            return cls(id, header, told.vehicle, told)
+        vote = leaf.outcome.event(CONTRACT, "vote", Vote)
+        return cls(id, header, vote.vehicle, *decode(header.arguments, tuple[Ballot], "ballot")) if vote else None
+
+    def open(self, salted: bytes) -> Measurement:
+        """Raises `Unproved` for other bytes than were committed to, and `Refused` if those are malformed."""
+        if commit(salted) != self.signed.commitment:
+            raise Unproved("altered", f"this is not the measurement that {self.vehicle} committed to")
+        return decode(salted, Salted, "measurement").measurement
+
+    def follows_from(self, measurement: Measurement, limit_kmh: int) -> bool:
+        signed = self.signed
+        try:
+            return measurement.cell() == signed.cell and (
+                isinstance(signed, Report)
+                or (measurement.band_m(), measurement.verdicts(limit_kmh)) == (signed.band_m, signed.verdicts)
+            )
+        except Refused:
+            return False

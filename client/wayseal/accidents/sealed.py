@@ -2,58 +2,51 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from wayseal.parts import Parts
-from wayseal_protocol.accident import CONTRACT, Accident, Ballot, History, Report, Vote, replay
+from wayseal_protocol.accident import History, Report, replay
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.leaf import TransactionLeaf
-from wayseal_protocol.measurement import Measurement, measurement_key, open_measurement, seal_measurement
+from wayseal_protocol.measurement import Claim, Measurement, measurement_key, seal_measurement, unseal
 from wayseal_protocol.parcel import Contents, open_parcel
 from wayseal_protocol.transaction import Header, read_header, transaction_id
-from wayseal_protocol.wire import decode
 
 _FETCHING_AT_ONCE = 16
+
+Status = Literal["consistent", "contradicts", "unreadable", "not-granted"]
 
 
 @dataclass(frozen=True)
 class Testimony:
     vehicle: str
     kind: Literal["report", "vote"]
-    status: Literal["consistent", "contradicts", "unreadable", "not-granted"]
+    transaction: bytes
+    status: Status
     """It `contradicts` if the cell, band or verdicts that were signed in the clear do not follow from it."""
     measurement: Measurement | None = None
     speeds_mps: dict[str, float] = field(default_factory=dict)
     """Each party's speed over the ground, as follows from the measurement."""
+    salted: bytes | None = None
+    """The exact bytes that the transaction commits to. Anyone can check them with `Claim.open`, and needs no key."""
 
 
-class _Envelope(NamedTuple):
-    id: bytes
-    header: Header
-    vehicle: str
-    claim: Report | Ballot
+def _claims(leaves: list[TransactionLeaf]) -> list[Claim]:
+    return [claim for leaf in leaves if (claim := Claim.of(leaf))]
 
 
-def _envelopes(leaves: list[TransactionLeaf]) -> list[_Envelope]:
-    envelopes = []
-    for leaf in leaves:
-        id, header = transaction_id(leaf.header), read_header(leaf.header)
-        if (header.contract, header.function) == (CONTRACT, "report"):
-            (told,) = decode(header.arguments, tuple[Report], "report")
-            envelopes.append(_Envelope(id, header, told.vehicle, told))
-        elif header.contract == CONTRACT and (vote := leaf.outcome.event(CONTRACT, "vote", Vote)):
-            envelopes.append(_Envelope(id, header, vote.vehicle, *decode(header.arguments, tuple[Ballot], "ballot")))
-    return envelopes
-
-
-def _supports(measurement: Measurement, claim: Report | Ballot, accident: Accident) -> bool:
+def _testimony(claim: Claim, payload: bytes | None, key: bytes | None, limit_kmh: int) -> Testimony:
+    kind: Literal["report", "vote"] = "report" if isinstance(claim.signed, Report) else "vote"
+    if payload is None or key is None:
+        return Testimony(claim.vehicle, kind, claim.transaction, "not-granted")
     try:
-        return measurement.cell() == claim.cell and (
-            isinstance(claim, Report)
-            or (measurement.band_m(), measurement.verdicts(accident.limit_kmh)) == (claim.band_m, claim.verdicts)
-        )
-    except Refused:
-        return False
+        salted = unseal(claim.header.signer, payload, key)
+        measurement = claim.open(salted)
+        speeds = measurement.ground_speeds_mps()
+    except (Refused, Unproved):
+        return Testimony(claim.vehicle, kind, claim.transaction, "unreadable")
+    status: Status = "consistent" if claim.follows_from(measurement, limit_kmh) else "contradicts"
+    return Testimony(claim.vehicle, kind, claim.transaction, status, measurement, speeds, salted)
 
 
 class SealedMeasurements:
@@ -76,10 +69,10 @@ class SealedMeasurements:
 
         return dict(await asyncio.gather(*(fetch(*each) for each in headers.items())))
 
-    def _own_keys(self, envelopes: list[_Envelope], payloads: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    def _own_keys(self, claims: list[Claim], payloads: dict[bytes, bytes]) -> dict[bytes, bytes]:
         """The regulator's. One that was sealed wrongly gets a key that opens nothing, so that it shows as such."""
         keys = {}
-        for id, header, _, _ in envelopes:
+        for id, header, _, _ in claims:
             try:
                 keys[id] = measurement_key(self._network, header.signer, payloads[id], self._profile.opener)
             except (Refused, Unproved):
@@ -96,29 +89,22 @@ class SealedMeasurements:
         return dict(open_parcel(self._network, parcel, name, self._profile.opener).batch_keys)
 
     async def parcel(self, leaves: list[TransactionLeaf], member: str) -> bytes:
-        accident, envelopes = replay(leaves).accident, _envelopes(leaves)
+        accident, claims = replay(leaves).accident, _claims(leaves)
         if accident.regulator != self._profile.name:
             raise Refused("not-allowed", f"only {accident.regulator} can grant the measurements of this accident")
-        keys = self._own_keys(envelopes, await self._payloads({each.id: each.header for each in envelopes}))
+        keys = self._own_keys(claims, await self._payloads({each.transaction: each.header for each in claims}))
         return await self._parts.register.seal({member: Contents(batch_keys=tuple(keys.items()))})
 
     async def open(self, leaves: list[TransactionLeaf]) -> list[Testimony]:
-        history, envelopes = replay(leaves), _envelopes(leaves)
-        is_regulator = history.accident.regulator == self._profile.name
-        keys = {} if is_regulator else await self._granted_keys(leaves, history)
-        payloads = await self._payloads({each.id: each.header for each in envelopes if is_regulator or each.id in keys})
-        keys = keys or self._own_keys([each for each in envelopes if each.id in payloads], payloads)
-
-        def testimony(id: bytes, header: Header, vehicle: str, claim: Report | Ballot) -> Testimony:
-            kind: Literal["report", "vote"] = "report" if isinstance(claim, Report) else "vote"
-            if id not in keys:
-                return Testimony(vehicle, kind, "not-granted")
-            try:
-                measurement = open_measurement(header.signer, payloads[id], keys[id], claim.commitment).measurement
-                speeds = measurement.ground_speeds_mps()
-            except (Refused, Unproved):
-                return Testimony(vehicle, kind, "unreadable")
-            holds = _supports(measurement, claim, history.accident)
-            return Testimony(vehicle, kind, "consistent" if holds else "contradicts", measurement, speeds)
-
-        return [testimony(*each) for each in envelopes]
+        history, claims = replay(leaves), _claims(leaves)
+        headers = {each.transaction: each.header for each in claims}
+        if history.accident.regulator == self._profile.name:
+            payloads = await self._payloads(headers)
+            keys = self._own_keys(claims, payloads)
+        else:
+            keys = await self._granted_keys(leaves, history)
+            payloads = await self._payloads({id: header for id, header in headers.items() if id in keys})
+        limit_kmh = history.accident.limit_kmh
+        return [
+            _testimony(each, payloads.get(each.transaction), keys.get(each.transaction), limit_kmh) for each in claims
+        ]

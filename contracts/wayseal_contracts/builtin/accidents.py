@@ -1,7 +1,7 @@
 """Accidents: parties report, witnesses nearby vote until a deadline, and the closing records the tally.
 
 Every leaf is linked to the accident's topic first, which decides who may read it and fetch its sealed payload. A
-report that calls for witnesses is also linked to its cell and to those around it, where vehicles listen.
+report is also linked to the orders that it names and, if it calls for witnesses, to the cells where they listen.
 """
 
 from collections.abc import Iterator
@@ -35,6 +35,7 @@ from wayseal_protocol.api import Page
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.facts import Identity, Reason
 from wayseal_protocol.geohash import Cell, around
+from wayseal_protocol.leaf import order_topic
 from wayseal_protocol.limits import MAX_CLOCK_LEAD_MS, PAGE_ROWS
 from wayseal_protocol.wire import Id, Name, TimeMs
 
@@ -53,7 +54,7 @@ _positions = Table(CONTRACT, "position", int)
 _requests = Table(CONTRACT, "request", int)
 """By accident: the leaf that last called for witnesses."""
 _index = Table(CONTRACT, "index", str)
-"""By facet, time and accident: the accident. A facet is empty, or `c` and a cell, or `v` and a party."""
+"""By facet, time and accident: its cell. A facet is empty, or `c` and a cell, or `v` and a party."""
 _named = Table(CONTRACT, "named", str)
 """By vehicle: the last accident that another party named it in."""
 _calls = Table(CONTRACT, "call", int)
@@ -134,31 +135,33 @@ def _reporter(call: Call, told: Report) -> Party:
     return replace(party, orders=orders, report=call.transaction, limit_kmh=told.limit_kmh, time_ms=told.time_ms)
 
 
-def _near(state: State, facet: str, time_ms: int, within_ms: int) -> Iterator[Accident]:
-    for key, id in _index.scan(state, (facet,), encode_key((time_ms - within_ms,)), _MAX_CANDIDATES):
-        if int(decode_key(key)[0]) <= time_ms + within_ms:
-            yield _load(state, id)
+def _near(state: State, facet: str, cells: list[str], time_ms: int, within_ms: int) -> Iterator[Accident]:
+    for key, cell in _index.scan(state, (facet,), encode_key((time_ms - within_ms,)), _MAX_CANDIDATES):
+        its_time_ms, id = decode_key(key)
+        if cell in cells and int(its_time_ms) <= time_ms + within_ms:
+            yield _load(state, str(id))
 
 
 def _candidates(call: Call, told: Report, time_ms: int) -> Iterator[Accident]:
-    state = call.state
+    state, cells = call.state, around(told.cell)
     for vehicle in (told.vehicle, *told.others):
-        yield from _near(state, "v" + vehicle, time_ms, _SAME_PARTY_MS)
+        yield from _near(state, "v" + vehicle, cells, time_ms, _SAME_PARTY_MS)
     # Whatever its own clock says, a vehicle that has just been named is answering.
     if (id := _named.get(state, told.vehicle)) and (named := _load(state, id)).takes_votes(call.block.time_ms):
-        yield from (named for party in named.parties if party.vehicle == told.vehicle and not party.report)
-    for cell in around(told.cell):
-        for accident in _near(state, "c" + cell, time_ms, _SAME_MOMENT_MS):
+        own = named.party(told.vehicle)
+        if own and not own.report and named.cell in cells:
+            yield named
+    for cell in cells:
+        for accident in _near(state, "c" + cell, cells, time_ms, _SAME_MOMENT_MS):
             if not told.others or len(accident.parties) == 1:
                 yield accident
 
 
 def _same_crash(call: Call, told: Report, time_ms: int) -> Accident | None:
-    cells = around(told.cell)
     for accident in _candidates(call, told, time_ms):
         own = accident.party(told.vehicle)
         is_another = own and own.report and not all(map(accident.party, told.others))
-        if accident.cell in cells and not is_another:
+        if not is_another:
             return accident
     return None
 
@@ -172,7 +175,7 @@ def _open(call: Call, told: Report, time_ms: int) -> Accident:
         raise Refused("id-taken", f"accident {id} exists")
     deadline_ms = now_ms + 1000 * told.window_s
     for facet in ("", "c" + told.cell):
-        _index.set(call.state, (facet, time_ms, id), id)
+        _index.set(call.state, (facet, time_ms, id), told.cell)
     for cell in around(told.cell):
         _calls.set(call.state, (cell, deadline_ms, id), topics.next_link(call.state, cell_topic(cell)).count - 1)
     return Accident(id, told.cell, told.limit_kmh, time_ms, now_ms, deadline_ms, regulator.name, ())
@@ -193,7 +196,7 @@ def _with_parties(call: Call, accident: Accident, reporter: Party, others: list[
         raise Refused("too-large", f"accident {accident.id} would have more than {MAX_PARTIES} parties")
     for vehicle in parties:
         if not accident.party(vehicle):
-            _index.set(call.state, ("v" + vehicle, accident.time_ms, accident.id), accident.id)
+            _index.set(call.state, ("v" + vehicle, accident.time_ms, accident.id), accident.cell)
     return replace(accident, parties=tuple(parties.values()))
 
 
@@ -210,6 +213,8 @@ def report(call: Call, told: Report) -> str:
             raise Refused("wrong-regulator", f"accident {before.id} is sealed to the regulator {before.regulator}")
         accident = _with_parties(call, before, reporter, others)
         _save(call, accident)
+        for order in reporter.orders:
+            call.link(order_topic(order))
         if len(accident.judged) > len(before.judged):
             _requests.set(call.state, (accident.id,), call.position)
             for cell in around(accident.cell):
@@ -318,8 +323,8 @@ def query(
     """The accidents that the caller may read, by time."""
     facet = "v" + vehicle if vehicle else "c" + cell if cell else ""
     rows, found = _index.scan(call.state, (facet,), cursor or encode_key((since_ms,)), PAGE_ROWS), list[int]()
-    for _, id in rows:
-        accident = _load(call.state, id)
+    for key, _ in rows:
+        accident = _load(call.state, id := str(decode_key(key)[1]))
         if accident.time_ms > until_ms:
             return Page(found)
         if cell in (None, accident.cell) and _may_read(call.state, call.signer, accident):

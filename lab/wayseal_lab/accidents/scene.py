@@ -13,12 +13,16 @@ PAPER_VEHICLES = 10
 SENSOR_RANGE_M = 150.0
 _METRES_PER_DEGREE = 111_320.0
 _LANE_M = 2.0
+_GAP_M = 25.0
+_PLACES_TRIED = 20
+
+Role = Literal["party", "witness", "liar", "bystander"]
 
 
 @dataclass(frozen=True)
 class Car:
     name: str
-    role: Literal["party", "witness", "liar", "bystander"]
+    role: Role
     east_m: float
     north_m: float
     velocity: Velocity
@@ -55,22 +59,28 @@ class Scene:
         return self.lat + car.north_m / _METRES_PER_DEGREE, self.lon + east
 
 
+def _place(random: Random, name: str, role: Role, limit_mps: float) -> Car:
+    """In the right-hand lane of either road. A bystander is beyond its sensors' range, and does not vote."""
+    nearest, furthest = (SENSOR_RANGE_M + 10, SENSOR_RANGE_M + 30) if role == "bystander" else (0, SENSOR_RANGE_M)
+    along = random.uniform(nearest, furthest) * random.choice((-1, 1))
+    speed = limit_mps * random.uniform(0.5, 1) * random.choice((-1, 1))
+    lane = math.copysign(_LANE_M, speed)
+    return random.choice((Car(name, role, along, -lane, (speed, 0)), Car(name, role, lane, along, (0, speed))))
+
+
+def _gap_m(one: Car, other: Car) -> float:
+    return math.hypot(one.east_m - other.east_m, one.north_m - other.north_m)
+
+
 def stage(random: Random, number: int, names: list[str], limit_kmh: int, witnesses: int, liars: int) -> Scene:
     """One party is 5 to 40% over the limit and the other 5 to 40% under it. Each `number` has a cell of its own."""
     limit_mps, names = limit_kmh / 3.6, random.sample(names, len(names))
     speeds = random.sample([limit_mps * random.uniform(1.05, 1.4), limit_mps * random.uniform(0.6, 0.95)], 2)
     cars = [Car(names[0], "party", 0, 0, (speeds[0], 0)), Car(names[1], "party", 0, 0, (0, speeds[1]))]
     for index, name in enumerate(names[2:]):
-        sees = index < witnesses
-        along = random.uniform(10, SENSOR_RANGE_M) if sees else random.uniform(SENSOR_RANGE_M + 10, SENSOR_RANGE_M + 35)
-        along *= random.choice((-1, 1))
-        speed = limit_mps * random.uniform(0.5, 1) * random.choice((-1, 1))
-        lane = math.copysign(_LANE_M, speed)
-        east, north, velocity = (along, -lane, (speed, 0.0)) if index % 2 else (lane, along, (0.0, speed))
-        role: Literal["witness", "liar", "bystander"] = (
-            "bystander" if not sees else "liar" if index < liars else "witness"
-        )
-        cars.append(Car(name, role, east, north, velocity))
+        role: Role = "bystander" if index >= witnesses else "liar" if index < liars else "witness"
+        tries = [_place(random, name, role, limit_mps) for _ in range(_PLACES_TRIED)]
+        cars.append(next((car for car in tries if all(_gap_m(car, other) > _GAP_M for other in cars)), tries[0]))
     return Scene(limit_kmh, 20 + number // 50 / 4, 10 + number % 50 / 4, tuple(cars))
 
 
