@@ -30,7 +30,7 @@ class Gap:
                 f"a trip of {self.vehicle} has no signed end after its first {some_records(self.first)}; more may exist"
             )
         return (
-            f"{self.vehicle} signed {some_records(self.records)} that the chain lacks, ending with batch {self.batch}"
+            f"{self.vehicle} signed {some_records(self.records)} that the listing lacks, ending with batch {self.batch}"
         )
 
 

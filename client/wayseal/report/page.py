@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wayseal import kinds
 from wayseal.bundle.findings import Findings
-from wayseal.bundle.wording import describe_scope, iso
+from wayseal.bundle.wording import describe_scope, iso, some_records
 from wayseal.inputs import from_ms
 from wayseal.report import axes
 from wayseal.report.observations import KMH_PER_MPS, Observations
@@ -53,6 +53,7 @@ def _template() -> "jinja2.Template":
     )
     environment.filters |= {
         "when": _when,
+        "records": some_records,
         "number": "{:,}".format,
         "score": lambda value: "" if value is None else f"{value:.3g}",
         "kmh": lambda mps: "" if mps is None else f"{mps * KMH_PER_MPS:.1f}",

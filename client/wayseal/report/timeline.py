@@ -1,15 +1,18 @@
 """The timeline: for each vehicle and kind, when it claims to have captured what, and where records are absent."""
 
 from collections import defaultdict
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from wayseal.bundle.findings import BatchFinding
 from wayseal.bundle.gaps import Gap
+from wayseal.bundle.listing import INTACT
 from wayseal.inputs import to_ms
 from wayseal.report.axes import RIGHT, Scale, Tick, periods, time_scale, time_ticks
 
 _THINNEST = 2.5
 _MAX_LANES = 40
+_SILENCE_MS = 1500
 _GAPS = "gaps"
 
 
@@ -38,15 +41,11 @@ def _batch_bars(batch: BatchFinding) -> list[Bar]:
     header, intact = batch.notarised.batch, "late" if batch.notarised.late else "intact"
     styles = {state.status for state in set(batch.states)} - {"intact"}
     bars = [Bar(header.start_ms, header.end_ms, style) for style in sorted(styles)]
-    seconds = {
-        each.time_ms // 1000: each.time_ms for i, each in batch.openings.items() if batch.states[i][0] == "intact"
-    }
-    last: Bar | None = None
-    for second, time_ms in sorted(seconds.items()):
-        if last and second - 1 in seconds:
-            last = bars[-1] = last._replace(end=time_ms)
-        else:
-            bars.append(last := Bar(max(second * 1000, min(time_ms, header.start_ms)), time_ms, intact))
+    times_ms = sorted(each.time_ms for index, each in batch.openings.items() if batch.states[index] is INTACT)
+    if times_ms:
+        silences = [pair for pair in pairwise(times_ms) if pair[1] - pair[0] > _SILENCE_MS]
+        edges = [times_ms[0], *chain.from_iterable(silences), times_ms[-1]]
+        bars += [Bar(start, end, intact) for start, end in zip(edges[::2], edges[1::2], strict=True)]
     return bars
 
 
