@@ -1,5 +1,6 @@
 """What a bundle discloses and keeps back, and the state that it gives each record."""
 
+import asyncio
 import json
 import os
 import re
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 import wayseal
 from tests.bundle.forging import Signing, for_upload, scrambled
-from tests.bundle.tampering import members_of, statuses
+from tests.bundle.tampering import failure, members_of, named, statuses
 from wayseal import Refused
 from wayseal.bundle.layout import file_member
 from wayseal.bundle.verify import verify_bundle
@@ -23,6 +24,7 @@ from wayseal.transfers import no_progress
 from wayseal_protocol.batch import BODY_CONTEXT, batch_key, front_end
 from wayseal_protocol.facts import fact_of
 from wayseal_protocol.sealing import encrypt
+from wayseal_protocol.wire import encode
 
 START = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
@@ -45,6 +47,14 @@ async def grant(cluster, order, **scope):
     async with cluster.connect("insurer") as insurer, cluster.connect("platform") as platform:
         query = await insurer.access.request(order, "claim 12", **scope)
         await platform.access.grant(query.id)
+
+
+async def erase(cluster, order, batch=None):
+    async with cluster.connect("platform-admin") as admin:
+        erasure = await admin.retention.propose_erasure(order, "the driver asked", batch=batch)
+    for name in ("enterprise-admin", "regulator-admin"):
+        async with cluster.connect(name) as admin:
+            await admin.retention.approve_erasure(erasure.id)
 
 
 def spellings(secret):
@@ -97,11 +107,7 @@ async def test_pending_unreadable_erased_withheld_and_gaps_are_told_apart(cluste
         )
         expected |= {lying: "intact", lying[:-1] + "1": "unreadable"}
     await grant(cluster, order)
-    async with cluster.connect("platform-admin") as admin:
-        proposal = await admin.ledger.decide("retention", "propose_erasure", order, bytes.fromhex(erased[:64]), "GDPR")
-    for name in ("enterprise-admin", "regulator-admin"):
-        async with cluster.connect(name) as admin:
-            await admin.ledger.decide("retention", "approve_erasure", fact_of(proposal.leaf.outcome).id)
+    await erase(cluster, order, erased[:64])
     findings = await export("insurer", order=order, vehicle="vehicle-1")
     assert statuses(findings) == expected
     assert [(gap.first, gap.records, gap.batch) for gap in findings.gaps()] == [
@@ -157,6 +163,46 @@ async def test_a_window_with_no_order_takes_each_order_that_has_records_in_it(cl
     assert statuses(findings) == {each.record: "intact" for each in inside}
     with pytest.raises(Refused, match="no order of platform has"):
         await export(until=datetime(1999, 1, 1, tzinfo=UTC), vehicle="vehicle-3", kinds=["video"])
+
+
+async def test_a_bundle_carries_the_changes_of_the_node_set(new_cluster, tmp_path):
+    cluster = await new_cluster(nodes=2, vehicles=1)
+    order, path = await cluster.open_order("vehicle-1"), tmp_path / "bundle.zip"
+    async with cluster.connect("vehicle-1") as vehicle, cluster.connect("platform") as platform:
+        before = await vehicle.submit(order, b"under the first set")
+        async with cluster.connect("platform-admin") as admin:
+            proposal = await admin.governance.propose(remove_nodes=["node-2"])
+        for name in ("enterprise-admin", "regulator-admin"):
+            async with cluster.connect(name) as admin:
+                await admin.governance.approve(proposal.id)
+        while (after := await vehicle.submit(order, b"under the next")).cosigners != ["node-1"]:
+            pass
+        await platform.bundles.export(path, order=order)
+    found = statuses(verify_bundle(path, cluster.genesis_file))
+    assert (found[before.record], found[after.record]) == ("intact", "intact")
+    first_set_only = members_of(path) | {"node-sets.msgpack": encode({"key": [], "notary": []})}
+    blamed = named(failure(tmp_path / "changed.zip", first_set_only, cluster.genesis_file))
+    assert after.record in blamed and before.record not in blamed
+
+
+async def test_records_that_arrive_during_an_export_are_no_part_of_it(cluster, order, export):
+    async with cluster.connect("vehicle-1") as vehicle:
+        submitted = [await vehicle.submit(order, b"first")]
+        exporting = asyncio.create_task(export(order=order))
+        while not exporting.done():
+            submitted.append(await vehicle.submit(order, b"live"))
+    (listing,) = exporting.result().listings
+    earlier = [each.record for each in submitted if each.batch.proved.proof.position < listing.export.position]
+    assert statuses(exporting.result()) == dict.fromkeys(earlier, "intact")
+    assert len(earlier) < len(submitted)
+
+
+async def test_an_erased_order_still_proves_what_it_had(cluster, order, export):
+    async with cluster.connect("vehicle-1") as vehicle, cluster.connect("platform") as platform:
+        receipt = await vehicle.submit(order, b"private")
+        await platform.orders.close(order)
+    await erase(cluster, order)
+    assert statuses(await export(order=order)) == {receipt.record: "erased"}
 
 
 async def test_large_files_are_plain_members_and_take_no_memory(cluster, order, export, tmp_path):

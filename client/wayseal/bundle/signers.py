@@ -49,6 +49,8 @@ class Signers:
             if [member_in(read_entry(each, ledger.network)).identity.key for each in found] != keys:
                 raise Unproved("bad-answer", "the receipts are not for the enrolments asked for")
 
+        # The greeting brings any newer charter, of either chain.
+        await ledger.failover.attempt("notary", ledger.nodes.greet)
         wanted, receipts = sorted(self.unknown(entries)), {}
         for start in range(0, len(wanted), PAGE_ROWS):
             keys = wanted[start : start + PAGE_ROWS]
