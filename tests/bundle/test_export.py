@@ -22,7 +22,6 @@ from wayseal.bundle.verify import verify_bundle
 from wayseal.stream import Sealed
 from wayseal.transfers import no_progress
 from wayseal_protocol.batch import BODY_CONTEXT, batch_key, front_end
-from wayseal_protocol.facts import fact_of
 from wayseal_protocol.sealing import encrypt
 from wayseal_protocol.wire import encode
 
