@@ -51,8 +51,9 @@ class Bundles:
     ) -> Findings:
         """Write a ZIP of an order's records or, with only a time window, of each of this identity's orders in it.
 
-        An accident's bundle has its votes, and its parties' records around the crash from the orders that this
-        identity can read. The export enters the custody log with its scope and `reason`, for ever.
+        An accident's bundle has its votes, the measurements that this identity was granted, and its parties' records
+        around the crash from the orders that this identity can read. The export enters the custody log with its scope
+        and `reason`, for ever.
         """
         scope = Scope(None if vehicle is None else check_name(vehicle, "vehicle"), *window_ms(since, until))
         kinds = tuple(sorted({check_name(kind, "kind") for kind in ([kinds] if isinstance(kinds, str) else kinds)}))

@@ -1,5 +1,6 @@
 """`wayseal bundle`"""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +50,13 @@ def summary_data(findings: "Findings") -> dict[str, object]:
         "network": findings.network,
         "exports": exports,
         "counts": findings.counts(),
+        "measurements": [
+            {"accident": accident, "transaction": each.transaction, "vehicle": each.vehicle}
+            | each.state._asdict()
+            | {"measurement": each.measurement, "speeds_mps": each.speeds_mps, "contradicts": each.contradicts}
+            for accident, measured in findings.measurements.items()
+            for each in measured
+        ],
         "gaps": findings.gaps(),
         "warnings": findings.warnings(),
     }
@@ -65,6 +73,9 @@ def summary_lines(findings: "Findings") -> Iterator[str]:
         rows.append((selection.subject, f"{selection.id}: {chosen}, exported by {listing.exporter} at {time}"))
         for finding in listing.history.accident.findings if listing.history else ():
             rows.append(("witnesses", f"{finding.witnesses} on {finding.vehicle}: {finding.outcome}, recounted"))
+        if measured := findings.measurements.get(selection.id):
+            states = Counter(each.state.status for each in measured)
+            rows.append(("measurements", ", ".join(f"{count:,} {status}" for status, count in states.items())))
     for (status, reason), count in sorted(findings.tally().items()):
         rows.append((status, some_records(count) + (f": {reason}" if reason else "")))
     yield from table(rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from wayseal.bundle.entries import Begun, Decided, Entry, Testimony
+from wayseal.bundle.entries import AccidentCall, Begun, Decided, Entry
 from wayseal.bundle.signers import Signers
 from wayseal.bundle.wording import describe_scope, some_records
 from wayseal.inputs import from_ms
@@ -26,7 +26,7 @@ class CustodyEntry:
 
 def is_custodial(entry: Entry) -> bool:
     what = entry.what
-    if isinstance(what, Testimony):
+    if isinstance(what, AccidentCall):
         return what.function != "vote"
     return isinstance(what, Decided | Begun | Seal) or (isinstance(what, Notarised) and what.late is not None)
 
@@ -65,9 +65,9 @@ def _action(entry: Entry) -> tuple[str, str]:
     match entry.what:
         case Decided() as decided:
             return _decision(decided)
-        case Testimony(function, leaf) if accident := accident_in(leaf):
+        case AccidentCall(function, leaf) if accident := accident_in(leaf):
             return "reported" if function == "report" else "closed voting", f"accident {accident.id}"
-        case Testimony(function, leaf):
+        case AccidentCall(function, leaf):
             given = leaf.outcome.event(CONTRACT, "disclosure", Disclosure)
             return (
                 ("granted", f"the measurements, to {given.member}{_because(given.reason)}") if given else (function, "")

@@ -1,4 +1,4 @@
-"""Checking the records of one batch in a bundle against what their vehicle signed."""
+"""Checking what a bundle discloses, a batch or a measurement at a time, against what its vehicle signed."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,11 +9,14 @@ from wayseal.bundle.entries import Entry
 from wayseal.bundle.findings import EXCUSED, BatchFinding
 from wayseal.bundle.inspection import MAX_OPENINGS_BYTES, Inspection
 from wayseal.bundle.layout import Excuse
-from wayseal.bundle.listing import INTACT, Listing, State
+from wayseal.bundle.listing import INTACT, NOT_GRANTED, Listing, State
+from wayseal.bundle.measurements import Measured
 from wayseal.report.observations import Observations
+from wayseal_protocol.accident import MAX_SEALED_BYTES
 from wayseal_protocol.batch import Notarised, Opening
 from wayseal_protocol.errors import Unproved, WaysealError
 from wayseal_protocol.limits import MAX_INLINE_BYTES
+from wayseal_protocol.measurement import Claim
 from wayseal_protocol.merkle import Tree
 from wayseal_protocol.wire import decode_json
 
@@ -72,6 +75,18 @@ def check_batch(
     if observations:
         observations.take(notarised, seen)
     return finding
+
+
+def check_measurement(inspection: Inspection, listing: Listing, claim: Claim, excuse: Excuse | None) -> Measured:
+    if not (listing.history and listing.has_measurement_keys):
+        return Measured.absent(claim, NOT_GRANTED)
+    if excuse:
+        return Measured.absent(claim, EXCUSED[excuse])
+    member = layout.measurement_member(claim.transaction)
+    try:
+        return Measured.of(claim, inspection.read(member, MAX_SEALED_BYTES), listing.history.accident.limit_kmh)
+    except WaysealError as error:
+        return Measured.absent(claim, inspection.blame_for(member, error)[1])
 
 
 def _read_openings(inspection: Inspection, member: str, notarised: Notarised) -> layout.Openings:

@@ -32,14 +32,14 @@ class Begun(NamedTuple):
     exporter: str
 
 
-class Testimony(NamedTuple):
+class AccidentCall(NamedTuple):
     """A report of an accident, a vote on it, its closing, or a grant of its measurements."""
 
     function: str
     leaf: TransactionLeaf
 
 
-Matter = Notarised | Stored | Decided | Testimony | Begun | Seal | None
+Matter = Notarised | Stored | Decided | AccidentCall | Begun | Seal | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def read_entry(proved: Proved, network: bytes) -> Entry:
         case "exports", "seal":
             (what,) = decode(header.arguments, tuple[Seal], "seal")
         case accident.CONTRACT, function:
-            what = Testimony(function, leaf)
+            what = AccidentCall(function, leaf)
         case _ if stored := outcome.event("payloads", "stored", bytes):
             what = Stored(stored)
     return Entry(

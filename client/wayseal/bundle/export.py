@@ -12,12 +12,14 @@ from zipfile import ZipFile
 
 import msgspec
 
+from wayseal.accidents.sealed import SealedMeasurements
 from wayseal.bundle import layout
 from wayseal.bundle.archive import Packer
 from wayseal.bundle.entries import Begun, Entry, read_entry
 from wayseal.bundle.findings import EXCUSED, BatchFinding, Findings
 from wayseal.bundle.layout import Excuse, Hidden
-from wayseal.bundle.listing import INTACT, Listing
+from wayseal.bundle.listing import INTACT, NOT_GRANTED, VOTE, Listing
+from wayseal.bundle.measurements import Measured
 from wayseal.bundle.signers import Signers
 from wayseal.files import replacing
 from wayseal.parts import Parts
@@ -49,7 +51,8 @@ async def export(parts: Parts, selections: list[Selection], path: Path, progress
                 if selection.topic not in topics:
                     topics.add(selection.topic)
                     waiting.append(selection)
-        await writer.disclose()
+        await writer.add_records()
+        await writer.add_measurements()
         await writer.seal()
     return writer.findings
 
@@ -60,12 +63,13 @@ def _accidents_of(listing: Listing) -> Iterator[Selection]:
     for accident in listing.accidents.values():
         times_ms = [(party.vehicle, ms) for party in accident.parties for ms in (party.time_ms, accident.time_ms) if ms]
         if any(scope.covers(vehicle, ms, ms) for vehicle, ms in times_ms):
-            yield Selection(accident_topic(accident.id), Scope(), (), listing.selection.reason)
+            yield Selection(accident_topic(accident.id), Scope(), (VOTE,), listing.selection.reason)
 
 
 class _Writer:
     def __init__(self, parts: Parts, packer: Packer, scratch: Path, progress: Progress) -> None:
         self._ledger, self._reader = parts.ledger, parts.reader
+        self._measurements = SealedMeasurements(parts)
         self._packer = packer
         self._scratch = scratch
         self._progress = progress
@@ -119,7 +123,7 @@ class _Writer:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def disclose(self) -> None:
+    async def add_records(self) -> None:
         batches = [(each, *batch, each.absence(batch[1])) for each in self.findings.listings for batch in each.batches]
         owed = [notarised for _, _, notarised, absence in batches if absence is None]
         self._total = sum(notarised.payload.size for notarised in owed)
@@ -198,6 +202,23 @@ class _Writer:
                         await _pour(_pieces(body, start, stop), sink.write)
                     sound.append(index)
             return sound
+
+    async def add_measurements(self) -> None:
+        for listing in self.findings.listings:
+            if not (listing.history and (claims := listing.claims())):
+                continue
+            measured = self.findings.measurements[listing.selection.id] = []
+            if not listing.has_measurement_keys:
+                measured += [Measured.absent(claim, NOT_GRANTED) for claim in claims]
+                continue
+            for claim, opened in zip(claims, await self._measurements.open(listing.accident_leaves), strict=True):
+                if opened.salted:
+                    self._packer.add(layout.measurement_member(claim.transaction), opened.salted)
+                    measured.append(Measured.of(claim, opened.salted, listing.history.accident.limit_kmh))
+                else:
+                    excuse: Excuse = "no-key" if opened.status == "not-granted" else "unreadable"
+                    self._unopened[claim.transaction.hex()] = excuse
+                    measured.append(Measured.absent(claim, EXCUSED[excuse]))
 
     async def seal(self) -> None:
         ledger, packer, findings = self._ledger, self._packer, self.findings

@@ -14,6 +14,7 @@ from wayseal.bundle.entries import Entry
 from wayseal.bundle.gaps import Gap, find_gaps
 from wayseal.bundle.layout import Excuse, file_member, is_file, lines_member
 from wayseal.bundle.listing import INTACT, Listing, State, Status
+from wayseal.bundle.measurements import Measured
 from wayseal.bundle.signers import Signers
 from wayseal.bundle.wording import iso, some_records
 from wayseal.inputs import from_ms
@@ -126,6 +127,8 @@ class Findings:
     signers: Signers
     listings: list[Listing] = field(default_factory=list)
     batches: list[BatchFinding] = field(default_factory=list)
+    measurements: dict[str, list[Measured]] = field(default_factory=dict)
+    """By accident."""
     unproved: dict[str, State] = field(default_factory=dict)
     """The records that the bundle speaks of but has no valid proof for."""
     problems: list[Problem] = field(default_factory=list)
@@ -161,11 +164,12 @@ class Findings:
 
     def _omissions(self) -> Iterator[str]:
         exported = {listing.selection.id for listing in self.listings}
+        shown = {batch.notarised.accepted.vehicle for batch in self.batches if batch.openings}
         for listing in self.listings:
-            for id in listing.accidents.keys() - exported:
+            for id in sorted(listing.accidents.keys() - exported):
                 yield f"Left out: accident {id}, which was reported for order {listing.selection.id}"
             for party in listing.history.accident.parties if listing.history else ():
-                if exported.isdisjoint(party.orders):
+                if party.vehicle not in shown:
                     yield f"Left out: the records of {party.vehicle}, a party to accident {listing.selection.id}"
 
     def warnings(self) -> list[str]:
@@ -180,6 +184,10 @@ class Findings:
                 )
         for (vehicle, party, reason), count in late.items():
             warnings.append(f"Late: {party} handed in {some_records(count)} of {vehicle} ({reason})")
+        for each in (each for measured in self.measurements.values() for each in measured if each.contradicts):
+            warnings.append(
+                f"Contradiction: what {each.vehicle} signed in the clear does not follow from its measurement"
+            )
         for name, (member, entry) in self.signers.members.items():
             if member.identity.revoked:
                 warnings.append(f"Revoked: {name}, at {iso(from_ms(entry.time_ms))}")

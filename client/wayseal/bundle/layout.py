@@ -44,7 +44,7 @@ class Contents(Versioned, frozen=True, forbid_unknown_fields=True):
     exports: list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]]
     """The ids of the transactions that began this export, one for each order or accident."""
     unopened: dict[str, Excuse]
-    """By batch id."""
+    """By the id of a batch, or of the report or vote that a measurement is sealed in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +77,10 @@ def openings_member(batch: bytes) -> str:
 def lines_member(batch: bytes) -> str:
     """A batch's small records, each followed by a line feed."""
     return f"{BATCHES}{batch.hex()}.records"
+
+
+def measurement_member(transaction: bytes) -> str:
+    return f"measurements/{transaction.hex()}.msgpack"
 
 
 def is_file(notarised: Notarised, opening: Opening) -> bool:

@@ -4,10 +4,15 @@ from functools import reduce
 from operator import xor
 from typing import Literal, NamedTuple
 
-from wayseal.bundle.entries import Begun, Decided, Entry, Stored, Testimony
+from wayseal.bundle.entries import AccidentCall, Begun, Decided, Entry, Stored
 from wayseal_protocol.accident import Accident, History, accident_in, replay
 from wayseal_protocol.batch import Notarised, Opening
 from wayseal_protocol.facts import Access, Erasure, Order, Scope
+from wayseal_protocol.leaf import TransactionLeaf
+from wayseal_protocol.measurement import Claim
+
+VOTE, MEASUREMENT = "vote", "measurement"
+"""The kinds in an accident's scope. Its votes are its listing, so they are always there."""
 
 Status = Literal["intact", "altered", "missing", "pending", "withheld", "erased", "unreadable"]
 
@@ -49,7 +54,7 @@ class Listing:
                         self._completed.add(notarised.late.completes)
                 case Stored(batch):
                     self._stored.add(batch)
-                case Testimony(_, leaf) if accident := accident_in(leaf):
+                case AccidentCall(_, leaf) if accident := accident_in(leaf):
                     self.accidents[accident.id] = accident
                 case Decided(_, Order() as order):
                     self.order = order
@@ -58,10 +63,27 @@ class Listing:
                 case Decided(_, Access(status="granted") as access) if access.requester == self.exporter:
                     self._grants[access.id] = access.scope or Scope()
 
+    @property
+    def accident_leaves(self) -> list[TransactionLeaf]:
+        return [entry.what.leaf for entry in self.entries if isinstance(entry.what, AccidentCall)]
+
+    def claims(self) -> list[Claim]:
+        """The reports and votes whose measurements the export chose."""
+        kinds = self.selection.kinds
+        if self.history is None or (kinds and MEASUREMENT not in kinds):
+            return []
+        return [claim for leaf in self.accident_leaves if (claim := Claim.of(leaf))]
+
+    @property
+    def has_measurement_keys(self) -> bool:
+        if self.history is None:
+            return False
+        return self.exporter in (self.history.accident.regulator, *(each.member for each in self.history.disclosures))
+
     def recount(self) -> None:
         """Raises `Unproved` unless an accident's findings follow from its votes."""
         if self.selection.subject == "accident":
-            self.history = replay(entry.what.leaf for entry in self.entries if isinstance(entry.what, Testimony))
+            self.history = replay(self.accident_leaves)
 
     @property
     def records(self) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wayseal.bundle import layout
 from wayseal.bundle.archive import Archive
-from wayseal.bundle.disclosure import check_batch
+from wayseal.bundle.disclosure import check_batch, check_measurement
 from wayseal.bundle.entries import Begun, Entry, read_entry
 from wayseal.bundle.findings import BundleFailed, Findings, Problem
 from wayseal.bundle.inspection import Inspection
@@ -81,6 +81,9 @@ class _Verifier:
             for entry, notarised in listing.batches:
                 excuse = excuses.get(notarised.id.hex())
                 findings.batches.append(check_batch(inspection, listing, entry, notarised, excuse, self._observations))
+            for claim in listing.claims():
+                measured = check_measurement(inspection, listing, claim, excuses.get(claim.transaction.hex()))
+                findings.measurements.setdefault(listing.selection.id, []).append(measured)
         # With no scope, every member would be called a stranger, and the one true problem would be lost among them.
         if exports and len(findings.listings) == len(exports):
             self._check_strangers(entries)

@@ -55,7 +55,7 @@ def _template() -> "jinja2.Template":
         "when": _when,
         "records": some_records,
         "number": "{:,}".format,
-        "score": lambda value: "" if value is None else f"{value:.3g}",
+        "score": lambda value: "" if value is None else f"{value:.4g}",
         "kmh": lambda mps: "" if mps is None else f"{mps * KMH_PER_MPS:.1f}",
     }
     environment.globals |= {"axes": axes, "describe_scope": describe_scope, "MAX_ROWS": MAX_ROWS}
