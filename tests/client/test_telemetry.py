@@ -244,6 +244,7 @@ def test_broken_gpx():
     (sample,) = read(gpx("<ele>5</ele>", "<ele>6</ele>")[:-32])
     assert sample.other == {"elevation": 5, DAMAGE: "the file is cut short after this point"}
     assert "DOCTYPE" in refusal(gpx("").replace("<gpx", '<!DOCTYPE gpx [<!ENTITY a "b">]><gpx'))
+    assert "namespaces" in refusal("<gpx" + " xmlns" * 200_000)
     assert "no track" in refusal('<gpx version="1.1"><wpt lat="1" lon="2"/></gpx>')
     assert "latitude" in refusal(gpx("").replace("52.52", "nan"))
 
@@ -272,7 +273,15 @@ def test_a_void_fix_has_no_position(void):
     assert (sample.lat, sample.lon, sample.speed_mps) == (None, None, None)
 
 
-@pytest.mark.parametrize("damaged", [nmea(GGA).replace("5231", "5331"), nmea(GGA)[:30], nmea(GGA.replace(",S,", ",,"))])
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        nmea(GGA).replace("5231", "5331"),
+        nmea(GGA)[:30],
+        nmea(f"GPZDA,120000,1,1,{10**30},0,0"),
+        nmea(GGA.replace(",S,", ",,")),
+    ],
+)
 def test_a_damaged_sentence_is_left_out_and_noted(damaged):
     (sample,) = read(nmea(RMC) + damaged)
     assert sample.other[DAMAGE] == "line 2 is malformed or fails its checksum"

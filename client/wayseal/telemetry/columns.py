@@ -25,12 +25,13 @@ def _units(*rows: tuple[str, float, float]) -> dict[str, tuple[float, float]]:
     return {name: (shift, scale) for names, shift, scale in rows for name in names.split()}
 
 
+KNOT_MPS = 1852 / 3600
 _DEGREES = Quantity("deg", _units(("° deg degree degrees decimaldegrees dd wgs84", 0, 1)))
 _SPEED = _units(
     ("ms mps ms1 msec meterssecond metressecond meterspersecond metrespersecond", 0, 1),
     ("kmh kph kmph kmhr kmh1 kilometersperhour kilometresperhour", 0, 1 / 3.6),
     ("mph mih milesperhour mileshour", 0, 0.44704),
-    ("kn kt kts knot knots", 0, 1852 / 3600),
+    ("kn kt kts knot knots", 0, KNOT_MPS),
 )
 _TEMPERATURE = _units(("c °c oc degc celsius", 0, 1), ("f °f of degf fahrenheit", -32, 5 / 9), ("k kelvin", -273.15, 1))
 QUANTITIES = {

@@ -12,6 +12,7 @@ from wayseal.telemetry.clock import Stamp, in_utc, read_stamps
 from wayseal.telemetry.faults import at, check_position, note_damage
 from wayseal_protocol.errors import Refused
 
+MAX_NAMESPACES = 100
 _TIME = re.compile(r"<time>([^<]+)</time>")
 _SPEED = re.compile(r"(\{[^}]*(garmin\.com/xmlschemas/TrackPointExtension|osmand\.net)[^}]*\})?speed")
 """The extensions that give metres a second, as GPX itself does."""
@@ -48,6 +49,10 @@ def _sample(point: GPXTrackPoint, time: datetime | None) -> Sample:
 def read_gpx(text: str, zone: tzinfo | None) -> list[Sample]:
     if "<!DOCTYPE" in text:
         raise Refused("bad-gpx", "GPX has no <!DOCTYPE>, and one could expand without bound")
+    # gpxpy's time grows with the square of the namespaces, and of the words that only look like one.
+    names = re.findall(r"\sxmlns[^\s=]{0,64}=?", text)
+    if len(set(names)) + sum(not name.endswith("=") for name in names) > MAX_NAMESPACES:
+        raise Refused("bad-gpx", f"the file has more than {MAX_NAMESPACES} XML namespaces")
     whole, end, _ = text.rpartition("</trkpt>")
     is_cut = bool(end) and "</gpx>" not in text[len(whole) :]
     if is_cut:

@@ -10,10 +10,10 @@ from typing import Any
 import pynmea2
 
 from wayseal.kinds import Sample
+from wayseal.telemetry.columns import KNOT_MPS
 from wayseal.telemetry.faults import check_position, note_damage
 from wayseal_protocol.errors import Refused
 
-_KNOT_MPS = 1852 / 3600
 _WANTED = re.compile(r"\$[A-OQ-Z][A-Z](?:RMC|GGA|GLL|VTG|ZDA)[^$]*")
 _OTHER = re.compile(r"[$!][A-Z]{4}")
 _MAX_SENTENCE_CHARACTERS = 200
@@ -56,7 +56,7 @@ def _read(sentence: Any, clock: time) -> _Fix:
         fix.position = (sentence.latitude, sentence.longitude) if sentence.latitude or sentence.longitude else None
     if not fix.is_void and "N" not in modes:
         knots = _number(sentence, "spd_over_grnd" if kind == "RMC" else "spd_over_grnd_kts")
-        fix.speed_mps = None if knots is None else round(knots * _KNOT_MPS, 9)
+        fix.speed_mps = None if knots is None else round(knots * KNOT_MPS, 9)
         kept = {"course": "true_course", "elevation": "altitude", "satellites": "num_sats"}
         fix.other = {name: value for name, source in kept.items() if (value := _number(sentence, source)) is not None}
     if _field(sentence, "datestamp"):
@@ -115,7 +115,7 @@ def read_nmea(text: str) -> list[Sample]:
             try:
                 whole = re.match(r"[^*]*(\*..)?", written[:_MAX_SENTENCE_CHARACTERS].strip())
                 _add(fixes, pynmea2.parse(whole and whole[0], check=has_checksums))
-            except (ValueError, Refused):
+            except (ValueError, OverflowError, Refused):
                 is_sound = False
         if not is_sound:
             damaged.setdefault(len(fixes), []).append(number)
