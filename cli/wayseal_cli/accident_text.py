@@ -111,18 +111,24 @@ def _explanation_lines(each: Explanation) -> list[str]:
             f"{vote.band_m} m",
             vote.verdict or "abstains",
             f"{vote.weight:,}",
-            "a party's statement" if vote.is_party else f"without it: {vote.without}" if vote.decisive else "",
+            *(("(a party)", "") if vote.is_party else (vote.without, vote.reversed)),
         )
         for vote in each.votes
     ]
-    lines = table(rows, ("VOTER", "ORGANISATION", "WITHIN", "VERDICT", "WEIGHT", "")) if rows else []
+    lines = (
+        table(rows, ("VOTER", "ORGANISATION", "WITHIN", "VERDICT", "WEIGHT", "WITHOUT IT", "IF REVERSED"))
+        if rows
+        else []
+    )
     for share in each.organisations:
         if share.counted != share.cast:
             lines.append(f"The weight of {share.organisation} is capped from {share.cast:,} to {share.counted:,}.")
         if share.has_party:
             lines.append(f"The witnesses of {share.organisation} are in the same fleet as a party.")
     names = ", ".join(each.decisive)
-    lines.append(f"The outcome hangs on each of: {names}." if names else "No one witness decides the outcome.")
+    lines.append(
+        f"Any one of these could have changed the outcome: {names}." if names else "No one witness decides the outcome."
+    )
     return ["", _finding_line(each.finding), *("  " + line for line in lines)]
 
 

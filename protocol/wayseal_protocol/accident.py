@@ -188,10 +188,15 @@ class _Count:
         self._total: Counter[str] = sum(map(_capped, self.by_organisation.values()), Counter())
         self.finding = _decide(vehicle, self._total, witnesses)
 
-    def without(self, organisation: str, verdict: str, weight: int) -> Finding:
-        own = self.by_organisation[organisation]
-        total = self._total - _capped(own) + _capped(own - Counter({verdict: weight}))
-        return _decide(self.finding.vehicle, total, self.finding.witnesses - 1)
+    def alternatives(self, organisation: str, verdict: Verdict, weight: int) -> tuple[Outcome, Outcome]:
+        """The outcomes with one vote left out, and with it on the other side."""
+        own, vehicle, witnesses = self.by_organisation[organisation], self.finding.vehicle, self.finding.witnesses
+        others, rest = self._total - _capped(own), own - Counter({verdict: weight})
+        opposite = Counter({"within-limit" if verdict == "speeding" else "speeding": weight})
+        return (
+            _decide(vehicle, others + _capped(rest), witnesses - 1).outcome,
+            _decide(vehicle, others + _capped(rest + opposite), witnesses).outcome,
+        )
 
 
 def tally(accident: Accident, votes: Sequence[Vote]) -> tuple[Finding, ...]:
@@ -210,7 +215,10 @@ class CountedVote:
     is_party: bool
     without: Outcome
     """The outcome had it not voted."""
+    reversed: Outcome
+    """The outcome had it voted the other way."""
     decisive: bool
+    """Whether either of those differs from the real outcome."""
 
 
 @dataclass(frozen=True)
@@ -230,7 +238,7 @@ class Explanation:
 
     @property
     def decisive(self) -> list[str]:
-        """The witnesses without any one of whom the outcome would be another."""
+        """The witnesses of whom any one could have changed the outcome, by silence or by the other verdict."""
         return [vote.vehicle for vote in self.votes if vote.decisive]
 
 
@@ -239,12 +247,11 @@ def _explain(accident: Accident, votes: Sequence[Vote], vehicle: str) -> Explana
     outcome = count.finding.outcome
     for vote in votes:
         verdict, weight = vote.verdicts.get(vehicle), weight_of(accident, vote)
-        without = count.without(vote.organisation, verdict, weight).outcome if verdict and weight else outcome
+        others = count.alternatives(vote.organisation, verdict, weight) if verdict and weight else (outcome, outcome)
+        decisive = others != (outcome, outcome)
         cast = weight if verdict else 0
         counted.append(
-            CountedVote(
-                vote.vehicle, vote.organisation, vote.band_m, verdict, cast, not weight, without, without != outcome
-            )
+            CountedVote(vote.vehicle, vote.organisation, vote.band_m, verdict, cast, not weight, *others, decisive)
         )
     involved = {party.organisation for party in accident.parties}
     shares = [

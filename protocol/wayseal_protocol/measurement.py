@@ -42,6 +42,9 @@ class Measurement(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     def checked(self) -> "Measurement":
         """Refuses values that the regulator would not be able to read."""
+        for party, speed in self.speeds_mps.items():
+            if not 0 <= speed <= MAX_SPEED_MPS:
+                raise Refused("bad-measurement", f"the speed of {party} is {speed:g} m/s, not 0 to {MAX_SPEED_MPS}")
         try:
             return decode(encode(self), Measurement, "measurement")
         except (TypeError, UnicodeEncodeError, OverflowError) as error:

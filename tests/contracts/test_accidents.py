@@ -208,7 +208,9 @@ def test_who_may_read(road):
         assert query(road, who) == []
         with refused("no-access"):
             leaves(road, who, "topics.after", topic, 0)
-    assert accident_in(leaves(road, "vehicle-3", "accidents.get", accident.id)[0]) == accident
+        with refused("no-access"):
+            leaves(road, who, "accidents.get", accident.id)
+    assert accident_in(leaves(road, "vehicle-3", "accidents.request", accident.id)[0]) == accident
     with refused("not-allowed"):
         leaves(road, "insurer", "topics.after", f"cell:{CELL}", 0)
     with refused("not-allowed"):
@@ -247,4 +249,4 @@ def test_gas_follows_the_work(road):
 
     few, many = gas_of_closing(CELL, 1), gas_of_closing(FAR, 4)
     assert few[1] == many[1] > 0
-    assert many[-1] > few[-1] + 3 * 100
+    assert many[-1] > few[-1] + 3 * 80

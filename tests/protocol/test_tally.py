@@ -74,13 +74,17 @@ def test_a_vote_never_harms_its_own_side(cast, organisation, band_m):
 
 
 @given(rows)
-def test_the_explanation_agrees_with_a_recount_without_each_witness(cast):
+def test_the_explanation_agrees_with_a_recount_without_each_vote_and_with_it_reversed(cast):
     votes = votes_of(cast)
     explanation = explain(ACCIDENT, votes)[0]
     recounts = {vote.vehicle: finding([other for other in votes if other is not vote]).outcome for vote in votes}
     assert explanation.finding == finding(votes)
     assert {vote.vehicle: vote.without for vote in explanation.votes} == recounts
-    assert explanation.decisive == [name for name, outcome in recounts.items() if outcome != finding(votes).outcome]
+    for at, (organisation, band_m, verdict) in enumerate(cast):
+        flipped = finding(votes_of([*cast[:at], (organisation, band_m, OPPOSITE.get(verdict)), *cast[at + 1 :]]))
+        vote = explanation.votes[at]
+        assert vote.reversed == flipped.outcome
+        assert vote.decisive == ({vote.without, flipped.outcome} != {explanation.finding.outcome})
     assert all(share.counted <= min(share.cast, ORGANISATION_CAP) for share in explanation.organisations)
     assert sum(s.counted for s in explanation.organisations) == finding(votes).speeding + finding(votes).within_limit
 
@@ -105,7 +109,7 @@ def test_bands():
         Measurement(distance_m=300.5).band_m()
 
 
-@pytest.mark.parametrize("fields", [{"lat": float("nan")}, {"distance_m": -1}, {"speeds_mps": {"truck": float("inf")}}])
+@pytest.mark.parametrize("fields", [{"lat": float("nan")}, {"distance_m": -1}, {"velocity": (float("inf"), 0)}])
 def test_impossible_values_are_refused_by_name(fields):
     with pytest.raises(Refused, match=next(iter(fields))):
         Measurement(**fields).checked()

@@ -277,6 +277,8 @@ async def simulate(
     if output.suffix.lower() != ".svg":
         raise typer.BadParameter(f"the plot is an SVG, so {output} must end in .svg.")
     counts = range(int(sweep[1]), int(sweep[2] or sweep[1]) + 1)
+    if not counts:
+        raise typer.BadParameter(f"the range {witnesses} ends before it starts.")
     plan = simulation.Plan(sorted(set(limit_kmh or SCENARIOS)), counts, liars, noise, repeats, seed)
     with replacing(output, 0o644) as file, progress_bar(in_bytes=False) as progress:
         runs = await simulation.simulate(plan, nodes, progress)

@@ -133,11 +133,13 @@ class Accidents:
 
     async def vote(self, accident: str, measurement: Measurement) -> Vote:
         """As a vehicle, once. Only the cell, the distance band and a verdict on each party leave it unsealed."""
+        for party in (*measurement.relative, *measurement.speeds_mps):
+            check_name(party, "party")
         measurement = measurement.checked()
         cell, band_m = measurement.cell(), measurement.band_m()
         if not measurement.ground_speeds_mps():
             raise Refused("bad-measurement", "a vote needs the speed or the relative velocity of at least one party")
-        row = await self.get(accident)
+        row = await self._find("request", accident)
         commitment, payload = await self._sealed.seal(row.regulator, measurement)
         ballot = Ballot(row.id, cell, band_m, measurement.verdicts(row.limit_kmh), commitment)
         vote = (await self._call("vote", ballot, payload=payload)).leaf.outcome.event(CONTRACT, "vote", Vote)
@@ -149,9 +151,11 @@ class Accidents:
         return _accident_in(await self._call("close", check_id(accident, "an accident"), early))
 
     async def get(self, accident: str) -> Accident:
-        """A vehicle that is not a party gets it as witnesses were last told of it, with no finding."""
+        return await self._find("get", accident)
+
+    async def _find(self, view: str, accident: str) -> Accident:
         id = check_id(accident, "an accident")
-        request = Find("notary", CONTRACT, "get", encode((id,)))
+        request = Find("notary", CONTRACT, view, encode((id,)))
         (proved,), _ = await self._ledger.find(request, _all(lambda each: each.id == id, 1))
         return _accident_in(proved)
 

@@ -118,7 +118,7 @@ def _check_sealed(call: Call) -> None:
 def _vehicle(call: Call, name: str) -> Party:
     identity = register.require(register.members.get(call.state, name), "vehicle", name).identity
     if identity.role != "vehicle":
-        raise Refused("not-a-vehicle", f"{name} is not a vehicle")
+        raise Refused("not-a-vehicle", f"{name} is not a vehicle, and only a vehicle is a party to an accident")
     return Party(name, identity.organisation)
 
 
@@ -292,12 +292,15 @@ def grant(call: Call, id: Id, member: Name, reason: Reason) -> None:
 
 @contract.view("notary")
 def get(call: Call, id: Id) -> Page:
-    """For its readers. Any other vehicle gets the last call for witnesses, which shows no finding."""
-    accident = _load(call.state, id)
-    if call.signer.role == "vehicle" and not _may_read(call.state, call.signer, accident):
-        return Page([register.require(_requests.get(call.state, id), "accident", id)])
     require_reader(call.state, call.signer, id)
     return Page([register.require(_positions.get(call.state, id), "accident", id)])
+
+
+@contract.view("notary")
+def request(call: Call, id: Id) -> Page:
+    """The last call for witnesses, which shows no vote or finding."""
+    call.signer.require_role("vote on an accident", "vehicle")
+    return Page([register.require(_requests.get(call.state, id), "accident", id)])
 
 
 @contract.view("notary")

@@ -1,12 +1,11 @@
-"""Gas for a built-in function: the storage that it touches and the bytes that it leaves, at members' prices."""
+"""Gas for a built-in function: the storage that it touches and the bytes that it leaves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wayseal_contracts.call import Call
 from wayseal_contracts.state import Rows, State
-
-READ, WRITE, EVENT, KEPT_BYTE = 200, 400, 300, 4
+from wayseal_contracts.vm.prices import EVENT, KEPT_BYTE, READ, ROW, SCAN, WRITE
 
 
 class _Metered(State):
@@ -25,7 +24,7 @@ class _Metered(State):
 
     def scan(self, start: bytes, stop: bytes, limit: int) -> Rows:
         rows = self._state.scan(start, stop, limit)
-        self.gas += READ + sum(READ + len(value) for _, value in rows)
+        self.gas += SCAN + sum(ROW + len(value) for _, value in rows)
         return rows
 
 

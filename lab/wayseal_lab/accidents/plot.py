@@ -31,7 +31,7 @@ def _car(car: Car, limit_kmh: int, side: int) -> Iterator[str]:
     """Lanes are drawn wider than they are, and a party a moment before the crash."""
     colour, length = _COLOURS[car.role], 22 * car.speed_mps * 3.6 / limit_kmh
     dx, dy = car.velocity[0] / car.speed_mps, -car.velocity[1] / car.speed_mps
-    back = length + 4 if car.role == "party" else 0
+    back = 14 if car.role == "party" else 0
     x = car.east_m * _SCALE - back * dx if dx else -7 * dy
     y = -car.north_m * _SCALE - back * dy if dy else 7 * dx
     tip = (x + length * dx, y + length * dy)
