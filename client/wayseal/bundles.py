@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from wayseal.bundle.custody import CustodyEntry, custody_log, is_custodial
 from wayseal.bundle.entries import read_entry
 from wayseal.bundle.export import export
@@ -17,11 +19,19 @@ from wayseal.twin import Twin, blocking
 from wayseal_protocol.accident import accident_topic, replay
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.export import Selection
-from wayseal_protocol.facts import MAX_REASON_CHARACTERS, Order, Scope
+from wayseal_protocol.facts import MAX_REASON_CHARACTERS, Order
+from wayseal_protocol.fleet import is_standing
 from wayseal_protocol.leaf import order_topic
 from wayseal_protocol.limits import MAX_TIME_MS
 
 BEFORE_CRASH_MS, AFTER_CRASH_MS = 30 * 60_000, 10 * 60_000
+"""How much of a standing order, which has no end, goes with an accident."""
+
+
+def _around(selection: Selection, crash_ms: list[int]) -> Selection:
+    """`crash_ms` are by the parties' own clocks, which also dated their records."""
+    since_ms, until_ms = max(0, min(crash_ms) - BEFORE_CRASH_MS), min(MAX_TIME_MS, max(crash_ms) + AFTER_CRASH_MS)
+    return replace(selection, since_ms=since_ms, until_ms=until_ms)
 
 
 def _topic(order: str | None, accident: str | None) -> str:
@@ -52,63 +62,57 @@ class Bundles:
         """Write a ZIP of an order's records or, with only a time window, of each of this identity's orders in it.
 
         An accident's bundle has its votes, the measurements that this identity was granted, and its parties' records
-        around the crash from the orders that this identity can read. The export enters the custody log with its scope
-        and `reason`, for ever.
+        from the orders that this identity can read. The export enters the custody log with its scope and `reason`.
         """
-        scope = Scope(None if vehicle is None else check_name(vehicle, "vehicle"), *window_ms(since, until))
-        kinds = tuple(sorted({check_name(kind, "kind") for kind in ([kinds] if isinstance(kinds, str) else kinds)}))
-        check_text(reason, "reason", MAX_REASON_CHARACTERS)
-        if order is not None or accident is not None:
-            scopes = {_topic(order, accident): scope}
+        asked = Selection(
+            "",
+            () if vehicle is None else (check_name(vehicle, "vehicle"),),
+            tuple(sorted({check_name(kind, "kind") for kind in ([kinds] if isinstance(kinds, str) else kinds)})),
+            *window_ms(since, until),
+            check_text(reason, "reason", MAX_REASON_CHARACTERS),
+        )
+        if accident is not None:
+            selections = await self._of_accident(replace(asked, topic=_topic(order, accident)))
+        elif order is not None:
+            selections = [replace(asked, topic=_topic(order, accident))]
         elif since or until:
-            scopes = {order_topic(id): scope for id in await self._orders_within(scope, kinds)}
+            selections = await self._of_window(asked)
         else:
             raise Refused("no-scope", "say what to export: an order, an accident or a time window")
-        if accident is not None:
-            scopes = await self._around_crash(_topic(order, accident), scope)
-        selections = [Selection(topic, each, kinds, reason) for topic, each in scopes.items()]
         return await export(self._parts, selections, Path(path), progress)
 
-    async def _around_crash(self, topic: str, asked: Scope) -> dict[str, Scope]:
-        ledger, scopes = self._parts.ledger, {topic: Scope()}
-        accident = replay([proved.leaf async for _, proved in ledger.follow("notary", topic, wait=False)]).accident
-        for order in accident.orders:
-            parties = [
-                each for each in accident.parties if order in each.orders and asked.vehicle in (None, each.vehicle)
-            ]
-            if parties and await self._is_party(order):
-                # By each party's own clock, which also dated its records.
-                times_ms = [party.time_ms for party in parties]
-                scopes[order_topic(order)] = Scope(
-                    parties[0].vehicle if len(parties) == 1 else None,
-                    asked.since_ms or max(0, min(*times_ms, asked.until_ms) - BEFORE_CRASH_MS),
-                    asked.until_ms
-                    if asked.until_ms < MAX_TIME_MS
-                    else min(MAX_TIME_MS, max(*times_ms, asked.since_ms) + AFTER_CRASH_MS),
-                )
-        return scopes
+    async def _of_accident(self, asked: Selection) -> list[Selection]:
+        """An order is one trip and goes whole, since a wrong clock could put the crash anywhere in it."""
+        leaves = [proved.leaf async for _, proved in self._parts.ledger.follow("notary", asked.topic, wait=False)]
+        accident, selections = replay(leaves).accident, [Selection(asked.topic, kinds=asked.kinds, reason=asked.reason)]
+        for id in accident.orders:
+            try:
+                order = await self._parts.register.order(id)
+            except Refused as refusal:
+                if refusal.code != "no-access":
+                    raise
+                continue
+            parties = [each for each in accident.parties if id in each.orders or each.vehicle in order.vehicles]
+            if vehicles := tuple(party.vehicle for party in parties if asked.takes_vehicle(party.vehicle)):
+                selection = replace(asked, topic=order_topic(id), vehicles=vehicles)
+                if is_standing(order) and (asked.since_ms, asked.until_ms) == (0, MAX_TIME_MS):
+                    selection = _around(selection, [party.time_ms for party in parties if party.report])
+                selections.append(selection)
+        return selections
 
-    async def _is_party(self, order: str) -> bool:
-        try:
-            await self._parts.register.order(order)
-        except Refused as refusal:
-            if refusal.code != "no-access":
-                raise
-            return False
-        return True
-
-    async def _orders_within(self, scope: Scope, kinds: tuple[str, ...]) -> list[str]:
-        parts, found = self._parts, []
-        for order in await parts.register.rows("orders", "mine", (), Order, lambda _: True):
-            async for _, notarised in parts.search.batches(
-                order.id, scope.vehicle, None, scope.since_ms, scope.until_ms
-            ):
-                if not kinds or notarised.batch.kind in kinds:
-                    found.append(order.id)
-                    break
+    async def _of_window(self, asked: Selection) -> list[Selection]:
+        orders = await self._parts.register.rows("orders", "mine", (), Order, lambda _: True)
+        found = [order.id for order in orders if await self._has_any(order.id, asked)]
         if not found:
-            raise Refused("not-found", f"no order of {parts.profile.name} has such records in that time window")
-        return found
+            raise Refused("not-found", f"no order of {self._parts.profile.name} has such records in that time window")
+        return [replace(asked, topic=order_topic(id)) for id in found]
+
+    async def _has_any(self, order: str, asked: Selection) -> bool:
+        vehicle = asked.vehicles[0] if asked.vehicles else None
+        async for _, notarised in self._parts.search.batches(order, vehicle, None, asked.since_ms, asked.until_ms):
+            if asked.takes_kind(notarised.batch.kind):
+                return True
+        return False
 
     async def custody(self, order: str | None = None, *, accident: str | None = None) -> list[CustodyEntry]:
         """Every request, grant, export, hand-in, hold and erasure, oldest first. Links prove that none is skipped.

@@ -8,18 +8,22 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from wayseal_protocol.facts import Reason, Scope
-from wayseal_protocol.wire import Count, Hash, Name, Wire
+from wayseal_protocol.facts import Reason
+from wayseal_protocol.limits import MAX_TIME_MS
+from wayseal_protocol.wire import Count, Hash, Name, TimeMs, Wire
 
 
 class Selection(Wire, frozen=True):
     """The argument of `exports.begin`. Its result is the exporter's name."""
 
     topic: Annotated[str, Meta(pattern=r"\A(order|accident):[0-9a-f]{32}\Z")]
-    scope: Scope
-    kinds: Annotated[tuple[Name, ...], Meta(max_length=64)]
-    """Empty for every kind."""
-    reason: Reason
+    vehicles: Annotated[tuple[Name, ...], Meta(max_length=64)] = ()
+    kinds: Annotated[tuple[Name, ...], Meta(max_length=64)] = ()
+    """Either is empty for all."""
+    since_ms: TimeMs = 0
+    until_ms: TimeMs = MAX_TIME_MS
+    """By the records' claimed times, both included."""
+    reason: Reason = ""
 
     @property
     def subject(self) -> str:
@@ -30,11 +34,19 @@ class Selection(Wire, frozen=True):
     def id(self) -> str:
         return self.topic.partition(":")[2]
 
+    def takes_vehicle(self, vehicle: str) -> bool:
+        return not self.vehicles or vehicle in self.vehicles
+
+    def takes_kind(self, kind: str) -> bool:
+        return not self.kinds or kind in self.kinds
+
+    def takes_time(self, time_ms: int) -> bool:
+        return self.since_ms <= time_ms <= self.until_ms
+
     def touches(self, vehicle: str, kind: str, start_ms: int, end_ms: int) -> bool:
         """Whether a batch may hold a chosen record."""
-        scope = self.scope
-        overlaps = start_ms <= scope.until_ms and end_ms >= scope.since_ms
-        return overlaps and scope.vehicle in (None, vehicle) and (not self.kinds or kind in self.kinds)
+        overlaps = start_ms <= self.until_ms and end_ms >= self.since_ms
+        return overlaps and self.takes_vehicle(vehicle) and self.takes_kind(kind)
 
 
 class Seal(Wire, frozen=True):

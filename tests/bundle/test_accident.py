@@ -17,9 +17,13 @@ PLACE = {"lat": 52.52, "lon": 13.405}
 
 async def stage(cluster, folder):
     """Vehicles 1 and 2 collide, each on its own order. The insurer is granted the first order alone."""
-    ours, theirs = await cluster.open_order("vehicle-1"), await cluster.open_order("vehicle-2")
+    ours, theirs = await cluster.open_order("vehicle-1", "vehicle-3"), await cluster.open_order("vehicle-2")
+    async with cluster.connect("platform") as platform, cluster.connect("vehicle-3") as third:
+        (standing,) = await platform.orders.standing()
+        bystanders = [await third.submit(order, b"no party", at=CRASH) for order in (ours, standing.id)]
     async with cluster.connect("vehicle-1") as first, cluster.connect("vehicle-2") as second:
-        early, near = [await first.submit(ours, b"ours", at=CRASH - timedelta(minutes=n)) for n in (31, 29)]
+        trip = await first.submit(ours, b"ours", at=CRASH - timedelta(hours=5))
+        early, near = [await first.submit(standing.id, b"idle", at=CRASH - timedelta(minutes=n)) for n in (31, 29)]
         await second.submit(theirs, b"the other party's record", at=CRASH)
         accident = await first.accidents.report(**PLACE, limit_kmh=50, others=["vehicle-2"], at=CRASH, note="braked")
         await second.accidents.report(**PLACE, limit_kmh=50, others=["vehicle-1"], at=CRASH)
@@ -39,8 +43,9 @@ async def stage(cluster, folder):
         await insurer.bundles.export(folder / "accident.zip", accident=accident.id)
         await insurer.bundles.export(folder / "order.zip", order=ours)
         await insurer.bundles.export(folder / "before.zip", order=ours, until=CRASH - timedelta(minutes=1))
+        await platform.bundles.export(folder / "platform.zip", accident=accident.id)
         custody = await insurer.bundles.custody(accident=accident.id)
-    return SimpleNamespace(id=accident.id, early=early.record, near=near.record, custody=custody)
+    return SimpleNamespace(id=accident.id, trip=trip, early=early, near=near, bystanders=bystanders, custody=custody)
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +63,20 @@ def crash(tmp_path_factory):
 
 def test_it_has_the_votes_recounted_and_the_records_that_the_exporter_may_read(crash):
     findings, members = crash.verify("accident"), members_of(crash.folder / "accident.zip")
-    assert statuses(findings) == {crash.early: "withheld", crash.near: "intact"}
+    assert statuses(findings) == {crash.trip.record: "intact", crash.bystanders[0].record: "withheld"}
     assert [each.outcome for each in findings.listings[0].history.accident.findings] == ["speeding", "inconclusive"]
     assert findings.warnings() == [f"Left out: the records of vehicle-2, a party to accident {crash.id}"]
     assert {f"vehicle-{n}" for n in range(1, 7)} <= set(findings.signers.members)
     assert b"within-limit: it decides" in members["report.html"]
     assert not any(b"other party's record" in data for data in members.values())
+
+
+def test_a_standing_order_gives_only_the_parties_minutes_around_the_crash(crash):
+    found = statuses(crash.verify("platform"))
+    assert [found[each.record] for each in (crash.near, crash.early, *crash.bystanders)] == [
+        "intact",
+        *["withheld"] * 3,
+    ]
 
 
 def test_measurements_are_disclosed_only_when_granted_and_chosen(crash):

@@ -17,11 +17,13 @@ import wayseal
 from tests.bundle.forging import Signing, for_upload, scrambled
 from tests.bundle.tampering import failure, members_of, named, statuses
 from wayseal import Refused
+from wayseal.bundle.findings import BundleFailed
 from wayseal.bundle.layout import file_member
 from wayseal.bundle.verify import verify_bundle
 from wayseal.stream import Sealed
 from wayseal.transfers import no_progress
 from wayseal_protocol.batch import BODY_CONTEXT, batch_key, front_end
+from wayseal_protocol.export import Selection
 from wayseal_protocol.sealing import encrypt
 from wayseal_protocol.wire import encode
 
@@ -194,6 +196,32 @@ async def test_records_that_arrive_during_an_export_are_no_part_of_it(cluster, o
     earlier = [each.record for each in submitted if each.batch.proved.proof.position < listing.export.position]
     assert statuses(exporting.result()) == dict.fromkeys(earlier, "intact")
     assert len(earlier) < len(submitted)
+
+
+async def test_an_exporter_cannot_seal_a_listing_with_a_batch_left_out(cluster, order, tmp_path):
+    async with cluster.connect("vehicle-1") as vehicle, cluster.connect("platform") as platform:
+        awkward, follow = await vehicle.submit(order, b"speeding"), platform.ledger.follow
+
+        async def all_but_that(*arguments, **options):
+            async for count, proved in follow(*arguments, **options):
+                if proved.leaf_hash != awkward.batch.proved.leaf_hash:
+                    yield count, proved
+
+        platform.ledger.follow = all_but_that
+        await platform.bundles.export(tmp_path / "bundle.zip", order=order)
+    with pytest.raises(BundleFailed, match=r"has 4 entries, and the listing lacks number 3$"):
+        verify_bundle(tmp_path / "bundle.zip", cluster.genesis_file)
+
+
+async def test_an_exporter_cannot_seal_a_chosen_record_as_outside_the_window(cluster, order, tmp_path, monkeypatch):
+    async with cluster.connect("vehicle-1") as vehicle, cluster.connect("platform") as platform:
+        awkward = await vehicle.submit(order, b"speeding")
+        with monkeypatch.context() as lying:
+            lying.setattr(Selection, "takes_time", lambda *_: False)
+            await platform.bundles.export(tmp_path / "bundle.zip", order=order)
+    with pytest.raises(BundleFailed) as failed:
+        verify_bundle(tmp_path / "bundle.zip", cluster.genesis_file)
+    assert statuses(failed.value.findings) == {awkward.record: "missing"}
 
 
 async def test_an_erased_order_still_proves_what_it_had(cluster, order, export):

@@ -5,12 +5,11 @@ import pytest
 from tests.chains import signer
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.export import Seal, Selection
-from wayseal_protocol.facts import Scope
 from wayseal_protocol.transaction import transaction_id
 
 
 def selection(order):
-    return Selection("order:" + order, Scope(), (), "")
+    return Selection("order:" + order)
 
 
 @pytest.mark.parametrize(("who", "code"), [("insurer", "no-access"), ("vehicle-1", "not-allowed")])

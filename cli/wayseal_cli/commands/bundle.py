@@ -39,7 +39,7 @@ def summary_data(findings: "Findings") -> dict[str, object]:
             "export": listing.export.id.hex(),
             "exporter": listing.exporter,
             "exported": from_ms(listing.export.time_ms),
-            "chosen": describe_scope(listing.selection.scope, listing.selection.kinds),
+            "chosen": describe_scope(listing.selection),
             "entries": len(listing.entries),
             "findings": [*map(asdict, listing.history.accident.findings)] if listing.history else [],
             "custody": findings.custody(listing),
@@ -69,7 +69,7 @@ def summary_lines(findings: "Findings") -> Iterator[str]:
     rows = [("network", findings.network)]
     for listing in findings.listings:
         selection, time = listing.selection, when(from_ms(listing.export.time_ms))
-        chosen = describe_scope(selection.scope, selection.kinds)
+        chosen = describe_scope(selection)
         rows.append((selection.subject, f"{selection.id}: {chosen}, exported by {listing.exporter} at {time}"))
         for finding in listing.history.accident.findings if listing.history else ():
             rows.append(("witnesses", f"{finding.witnesses} on {finding.vehicle}: {finding.outcome}, recounted"))
@@ -95,7 +95,7 @@ async def export(
 ) -> Result:
     """Write a ZIP of records in the clear, with their proofs and a report. It holds no key.
 
-    An accident's has the votes, and the parties' records from 30 minutes before the crash to 10 after.
+    An accident's has the votes, and the parties' records from their orders that you can read.
     A time window with no order takes in each of your orders that has records in it.
     """
     async with connect() as client:

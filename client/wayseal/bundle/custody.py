@@ -73,7 +73,7 @@ def _action(entry: Entry) -> tuple[str, str]:
                 ("granted", f"the measurements, to {given.member}{_because(given.reason)}") if given else (function, "")
             )
         case Begun(selection):
-            return "exported", describe_scope(selection.scope, selection.kinds) + _because(selection.reason)
+            return "exported", describe_scope(selection) + _because(selection.reason)
         case Seal() as seal:
             counts = f"{seal.disclosed:,} of {some_records(seal.listed)}"
             return "sealed bundle", f"of export {seal.export.hex()}, with {counts} and index {seal.index.hex()}"

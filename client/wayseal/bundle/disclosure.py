@@ -53,7 +53,7 @@ def check_batch(
                 wrong[member, _UNEXCUSED].append(index)
             continue
         finding.openings[index] = opening
-        if not (whole or listing.chooses(opening)):
+        if not (whole or listing.selection.takes_time(opening.time_ms)):
             inspection.blame(member, "added", "the record lies outside the export's time window", [index])
         if not layout.is_file(notarised, opening):
             small.append((index, opening))

@@ -32,7 +32,6 @@ from wayseal_protocol.batch import Notarised
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.export import Seal, Selection
-from wayseal_protocol.facts import Scope
 from wayseal_protocol.limits import CHUNK_BYTES
 from wayseal_protocol.wire import encode, encode_json
 
@@ -59,11 +58,11 @@ async def export(parts: Parts, selections: list[Selection], path: Path, progress
 
 def _accidents_of(listing: Listing) -> Iterator[Selection]:
     """An order's accidents go with it, if they are of the chosen vehicle and time."""
-    scope = listing.selection.scope
+    chosen = listing.selection
     for accident in listing.accidents.values():
-        times_ms = [(party.vehicle, ms) for party in accident.parties for ms in (party.time_ms, accident.time_ms) if ms]
-        if any(scope.covers(vehicle, ms, ms) for vehicle, ms in times_ms):
-            yield Selection(accident_topic(accident.id), Scope(), (VOTE,), listing.selection.reason)
+        parties = [party for party in accident.parties if party.report and chosen.takes_vehicle(party.vehicle)]
+        if any(chosen.takes_time(party.time_ms) or chosen.takes_time(accident.time_ms) for party in parties):
+            yield Selection(accident_topic(accident.id), kinds=(VOTE,), reason=chosen.reason)
 
 
 class _Writer:
@@ -143,8 +142,8 @@ class _Writer:
         if isinstance(opened, str):
             self._unopened[notarised.id.hex()] = opened
             return BatchFinding.all(entry, notarised, EXCUSED[opened])
-        whole = listing.is_wholly_chosen(notarised)
-        chosen = [index for index, opening in enumerate(opened.openings) if whole or listing.chooses(opening)]
+        whole, takes_time = listing.is_wholly_chosen(notarised), listing.selection.takes_time
+        chosen = [index for index, opening in enumerate(opened.openings) if whole or takes_time(opening.time_ms)]
         if opened.plaintext is None:
             sound = await self._add_uploaded(notarised, opened, chosen)
         else:

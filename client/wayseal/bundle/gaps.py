@@ -26,9 +26,7 @@ class Gap:
 
     def __str__(self) -> str:
         if self.records is None:
-            return (
-                f"a trip of {self.vehicle} has no signed end after its first {some_records(self.first)}; more may exist"
-            )
+            return f"a trip of {self.vehicle} has no signed end after {some_records(self.first)}; more may exist"
         return (
             f"{self.vehicle} signed {some_records(self.records)} that the listing lacks, ending with batch {self.batch}"
         )

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from wayseal.bundle.entries import AccidentCall, Begun, Decided, Entry, Stored
 from wayseal_protocol.accident import Accident, History, accident_in, replay
-from wayseal_protocol.batch import Notarised, Opening
+from wayseal_protocol.batch import Notarised
 from wayseal_protocol.facts import Access, Erasure, Order, Scope
 from wayseal_protocol.leaf import TransactionLeaf
 from wayseal_protocol.measurement import Claim
@@ -69,8 +69,7 @@ class Listing:
 
     def claims(self) -> list[Claim]:
         """The reports and votes whose measurements the export chose."""
-        kinds = self.selection.kinds
-        if self.history is None or (kinds and MEASUREMENT not in kinds):
+        if self.history is None or not self.selection.takes_kind(MEASUREMENT):
             return []
         return [claim for leaf in self.accident_leaves if (claim := Claim.of(leaf))]
 
@@ -111,7 +110,4 @@ class Listing:
 
     def is_wholly_chosen(self, notarised: Notarised) -> bool:
         """Otherwise the batch lies on the edge of the time window, and each record's sealed time decides."""
-        return self.selection.scope.covers(notarised.accepted.vehicle, notarised.batch.start_ms, notarised.batch.end_ms)
-
-    def chooses(self, opening: Opening) -> bool:
-        return self.selection.scope.since_ms <= opening.time_ms <= self.selection.scope.until_ms
+        return self.selection.takes_time(notarised.batch.start_ms) and self.selection.takes_time(notarised.batch.end_ms)

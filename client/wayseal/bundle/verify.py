@@ -188,7 +188,8 @@ class _Verifier:
 
     def _name_lost(self, transaction: bytes, records: int) -> None:
         member = layout.proof_member(layout.BATCHES if records > 0 else layout.LOG, transaction)
-        if member not in self._inspection.blamed:
+        # An exporter that left the entry out itself has sealed no trace of it.
+        if any(transaction) and member not in self._inspection.blamed:
             why = "the exporter sealed it as part of the listing"
             indices = [*range(min(records, MAX_BATCH_RECORDS))]
             self._unprove(self._inspection.blame(member, "missing", why, indices), State("missing", "it has no proof"))

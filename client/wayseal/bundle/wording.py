@@ -6,6 +6,7 @@ from itertools import groupby
 
 from wayseal.inputs import from_ms
 from wayseal_protocol.batch import record_id
+from wayseal_protocol.export import Selection
 from wayseal_protocol.facts import Scope
 from wayseal_protocol.limits import MAX_TIME_MS
 
@@ -20,10 +21,12 @@ def some_records(count: int) -> str:
     return "1 record" if count == 1 else f"{count:,} records"
 
 
-def describe_scope(scope: Scope, kinds: Sequence[str] = ()) -> str:
+def describe_scope(scope: Scope | Selection) -> str:
+    """Of a grant or of an export."""
+    kinds, vehicles = (scope.kinds, scope.vehicles) if isinstance(scope, Selection) else ((), (scope.vehicle or "",))
     parts = [
         kinds and "kind " + " or ".join(kinds),
-        scope.vehicle and f"vehicle {scope.vehicle}",
+        any(vehicles) and "vehicle " + " or ".join(vehicles),
         scope.since_ms and f"since {iso(from_ms(scope.since_ms))}",
         scope.until_ms < MAX_TIME_MS and f"until {iso(from_ms(scope.until_ms))}",
     ]

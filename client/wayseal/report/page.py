@@ -9,6 +9,7 @@ from wayseal.bundle.findings import Findings
 from wayseal.bundle.wording import describe_scope, iso, some_records
 from wayseal.inputs import from_ms
 from wayseal.report import axes
+from wayseal.report.batches import stands_out, totals
 from wayseal.report.observations import KMH_PER_MPS, Observations
 from wayseal.report.plots import drives
 from wayseal.report.timeline import timelines
@@ -86,5 +87,6 @@ def render(findings: Findings, observations: Observations, *, verified: bool) ->
             if each.history
         ],
         files=[run for run in runs if run.file],
-        batches=[run for run in runs if not run.file],
+        batches=[run for run in runs if not run.file and stands_out(run)],
+        totals=totals(runs),
     )

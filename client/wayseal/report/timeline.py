@@ -8,9 +8,9 @@ from wayseal.bundle.findings import BatchFinding
 from wayseal.bundle.gaps import Gap
 from wayseal.bundle.listing import INTACT
 from wayseal.inputs import to_ms
-from wayseal.report.axes import RIGHT, Scale, Tick, periods, time_scale, time_ticks
+from wayseal.report.axes import Scale, Tick, periods, time_scale, time_ticks
 
-_THINNEST = 2.5
+_THINNEST, _UNENDED = 2.5, 14
 _MAX_LANES = 40
 _SILENCE_MS = 1500
 _GAPS = "gaps"
@@ -62,7 +62,7 @@ def _placed(bars: list[Bar], scale: Scale) -> list[Bar]:
         if bar.end < scale.low or bar.start > scale.high:
             continue
         start = scale(max(bar.start, scale.low))
-        end = RIGHT if bar.style == "unended" else max(scale(min(bar.end, scale.high)), start + _THINNEST)
+        end = max(scale(min(bar.end, scale.high)), start + (_UNENDED if bar.style == "unended" else _THINNEST))
         if placed and placed[-1].style == bar.style and start <= placed[-1].end + 1:
             placed[-1] = placed[-1]._replace(end=max(end, placed[-1].end))
         else:

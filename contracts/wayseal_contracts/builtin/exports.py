@@ -24,7 +24,7 @@ _unsealed = Table("exports", "unsealed", tuple[str, str])
 def begin(call: Call, selection: Selection) -> str:
     call.signer.require_role("export a bundle", "regulator", "insurer", "platform", "enterprise")
     topics.require_reader(call.state, call.signer, selection.topic)
-    if selection.scope.since_ms > selection.scope.until_ms:
+    if selection.since_ms > selection.until_ms:
         raise Refused("bad-scope", "the time window ends before it starts")
     _unsealed.set(call.state, (call.transaction,), (call.signer.name, selection.topic))
     call.link(selection.topic)
