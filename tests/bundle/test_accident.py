@@ -65,7 +65,7 @@ def test_it_has_the_votes_recounted_and_the_records_that_the_exporter_may_read(c
     findings, members = crash.verify("accident"), members_of(crash.folder / "accident.zip")
     assert statuses(findings) == {crash.trip.record: "intact", crash.bystanders[0].record: "withheld"}
     assert [each.outcome for each in findings.listings[0].history.accident.findings] == ["speeding", "inconclusive"]
-    assert findings.warnings() == [f"Left out: the records of vehicle-2, a party to accident {crash.id}"]
+    assert findings.warnings() == [f"Left out: no record is disclosed of vehicle-2, a party to accident {crash.id}"]
     assert {f"vehicle-{n}" for n in range(1, 7)} <= set(findings.signers.members)
     assert b"within-limit: it decides" in members["report.html"]
     assert not any(b"other party's record" in data for data in members.values())
