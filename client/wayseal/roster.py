@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from wayseal.files import StrPath, read_small
 from wayseal.inputs import check_name, check_text
@@ -92,7 +93,7 @@ def _read(text: str, folder: Path) -> list[Listed]:
 
 def _vehicle(line: int, row: dict[str, str], folder: Path) -> Listed:
     name, vin = check_name(row.get("name", "").lower(), "name"), row.get("vin", "").upper()
-    plate = check_text(" ".join(row.get("plate", "").split()), "plate", 32)
+    plate = check_text(" ".join(normalize("NFC", row.get("plate", "")).split()), "plate", 32)
     try:
         check_vehicle(vin, plate)
     except Refused as refusal:

@@ -19,6 +19,7 @@ async def test_recording_with_the_cluster_down_reaches_the_chain_once_it_is_up(n
     cluster = await new_cluster(nodes=1, vehicles=1)
     order, vehicle = await cluster.open_order("vehicle-1"), ("--as", cluster.profile("vehicle-1"))
     await cluster.down()
+    assert cli("spool", "status", *vehicle)["backlog"] == []
     (tmp_path / "log.csv").write_text("time,speed (km/h)\n2027-01-01T12:00:00Z,36\n")
     assert cli("record", tmp_path / "log.csv", "--order", order, *vehicle)["files"][0]["samples"] == 1
     assert cli("record", "-", "--order", order, *vehicle, stdin=b"a\nb\n")["streamed"] == 2
@@ -74,6 +75,7 @@ def test_bulk_enrolment_can_be_run_again_and_names_each_row_that_fails(cluster, 
     "saved",
     [
         ROSTER,
+        ROSTER.replace("Ü", "U\u0308"),
         "\ufeff" + ROSTER.replace("\n", "\r\n"),
         "sep=;\n" + ROSTER.replace(",", ";") + ";;\n",
         "Our fleet\t\t\n\n" + ROSTER.replace(",", "\t").replace("\n", "\r"),

@@ -165,6 +165,17 @@ async def test_a_full_spool_refuses_loudly_keeps_room_for_events_and_leaves_no_f
     assert (await truck.status()).gaps == []
 
 
+async def test_a_disk_that_fills_within_a_commit_is_a_full_spool_and_leaves_no_gap(truck):
+    with truck.recorder() as recorder:
+        recorder._spool.query("PRAGMA max_page_count = 30")
+        with pytest.raises(SpoolFull, match="disk is full"):
+            recorder.record_many([b"x" * 1000] * 300)
+        recorder.record(b"fits")
+    await truck.sync()
+    assert await truck.contents("telemetry") == [b"fits"]
+    assert (await truck.status()).gaps == []
+
+
 async def test_headers_go_first_and_a_half_sent_file_resumes_within_the_rate(truck):
     with truck.recorder() as recorder:
         recorder.record(video(8 * MIB), "video")
@@ -270,6 +281,7 @@ async def test_bad_calls_are_refused_by_name_and_record_nothing(truck, cluster):
             (lambda: recorder.record(b"", at=datetime(2027, 1, 1)), "no time zone"),
             (lambda: recorder.event("party"), "party"),
             (lambda: recorder.event("collision", lat=91), "lat"),
+            (lambda: recorder.event("collision", speed_mps=float("nan")), "finite"),
             (lambda: truck.recorder(rate=10), "the least"),
             (lambda: Recorder(cluster.profile("vehicle-1"), spool=truck.spool), truck.name),
         ]:

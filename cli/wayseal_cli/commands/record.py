@@ -106,8 +106,8 @@ def record(
     from wayseal.recorder import Recorder, spool_status
 
     paths = [file for file in files or () if str(file) != "-"]
-    live = len(paths) < len(files or ()) or not (files or event or sys.stdin.isatty())
-    if not (paths or live or event):
+    live = len(paths) < len(files or ()) or not (files or event)
+    if live and (sys.stdin is None or (not files and sys.stdin.isatty())):
         raise typer.BadParameter("Name files, give --event, or pipe a stream in.")
     if not event and (detail or (lat, lon, speed_mps) != (None, None, None)):
         raise typer.BadParameter("--lat, --lon, --speed-mps and --detail describe an --event.")
@@ -155,12 +155,6 @@ def _delivered(delivery: "Delivery") -> Result:
     return Result(delivery, [line, *_backlog_lines(delivery.left)], failure)
 
 
-def _spool_path(spool: Path | None) -> Path:
-    from wayseal.recorder import default_spool
-
-    return spool or default_spool(profile())
-
-
 @command(spool_app, "sync")
 async def sync_spool(
     follow: Annotated[bool, typer.Option("--follow", help="Go on, through any outage, until interrupted.")] = False,
@@ -185,7 +179,7 @@ def status(spool: SpoolOption = None) -> Result:
     """Show what the spool holds, and why any of it cannot be sent. It needs no network."""
     from wayseal.recorder import spool_status
 
-    found = spool_status(_spool_path(spool))
+    found = spool_status(spool or profile())
     lines = _backlog_lines(found.backlog) or ["The spool is empty."]
     return Result(
         found, lines + ([f"The sync last stopped because {found.sync_problem}"] if found.sync_problem else [])
@@ -215,7 +209,7 @@ def redirect(
     spool: SpoolOption = None,
 ) -> Result:
     """Give the records that are held for a mistaken order to another."""
-    from wayseal.recorder import redirect_held
+    from wayseal.recorder import default_spool, redirect_held
 
-    records = redirect_held(_spool_path(spool), order, to)
+    records = redirect_held(spool or default_spool(profile()), order, to)
     return Result({"records": records}, [f"{records:,} records now wait for {to}"])

@@ -1,6 +1,7 @@
 """One trip of one process: everything that it records is one stream, from a first heartbeat to a signed end."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -201,6 +202,8 @@ class Recorder:
         speed_mps: float | None = None,
         detail: str = "",
     ) -> str | None:
+        if not all(value is None or math.isfinite(value) for value in (lat, lon, speed_mps)):
+            raise Refused("malformed", "an event's position and speed are finite numbers, or None where unknown")
         return self.add(kinds.Event(name, at or from_ms(_now_ms()), lat, lon, speed_mps, detail))
 
     def record_stream(

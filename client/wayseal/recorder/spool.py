@@ -93,10 +93,14 @@ def default_spool(profile: Profile) -> Path:
     return profile.path / "spool"
 
 
-def spool_status(path: StrPath) -> SpoolStatus:
-    """Needs no key."""
-    with closing(Spool(path)) as spool:
-        return spool.status()
+def spool_status(spool: StrPath | Profile) -> SpoolStatus:
+    """Of a folder, which takes no key, or of a profile's own spool, which is empty until it is first used."""
+    if isinstance(spool, Profile):
+        if not default_spool(spool).exists():
+            return SpoolStatus(spool.name, 0, [], None)
+        spool = default_spool(spool)
+    with closing(Spool(spool)) as opened:
+        return opened.status()
 
 
 def redirect_held(path: StrPath, order: str, to: str) -> int:
@@ -184,8 +188,11 @@ class Spool:
                 for body in (source / _BODIES).glob("*"):
                     if body.is_file() and not body.is_symlink():
                         (copy / _BODIES / body.name).symlink_to(body)
-            with closing(cls(copy)) as spool:
-                yield spool
+            try:
+                with closing(cls(copy)) as spool:
+                    yield spool
+            except Refused as refusal:
+                raise Refused(refusal.code, refusal.message.replace(folder, str(source))) from None
 
     def close(self) -> None:
         with self._threads:

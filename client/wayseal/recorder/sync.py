@@ -53,7 +53,8 @@ class Sync:
         self, parts: Parts, spool: Spool, vehicle: Profile | None, pace: Pace | None, progress: Progress = no_progress
     ) -> None:
         self._parts, self._spool, self._vehicle = parts, spool, vehicle
-        self._orders = Orders(parts.register, Members(parts.register))
+        self._members = Members(parts.register)
+        self._orders = Orders(parts.register, self._members)
         self._courier = Courier(parts, spool, pace, progress)
         self._delivery = Delivery(0, 0, 0, [])
         self._keys: dict[str, Order] = {}
@@ -147,6 +148,7 @@ class Sync:
         ledger = self._parts.ledger
         await ledger.refresh_anchor()
         if self._vehicle is self._parts.profile:
+            (await self._members.me()).require_role("sync a spool", "vehicle")
             await self._orders.assigned()
         self._keys.clear()
 
