@@ -170,7 +170,8 @@ class Findings:
                 yield f"Left out: accident {id}, which was reported for order {listing.selection.id}"
             for party in listing.history.accident.parties if listing.history else ():
                 if party.vehicle not in shown:
-                    yield f"Left out: no record is disclosed of {party.vehicle}, a party to accident {listing.selection.id}"
+                    accident = listing.selection.id
+                    yield f"Left out: no record is disclosed of {party.vehicle}, a party to accident {accident}"
 
     def warnings(self) -> list[str]:
         """What does not make the bundle wrong, but weighs on its evidence."""
