@@ -51,7 +51,7 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-7]{
 _ESCAPES = dict(zip("\\'\"abfnrtv", "\\'\"\a\b\f\n\r\t\v", strict=True)) | {"\n": ""}
 _FSTRING_PART = re.compile(r"(\{\{|\}\})|\{([^{}\\#\n]*)\}|([^{}]+)|.")
 _FIELD_PART = re.compile(r"""'[^']*'|"[^"]*"|!=|.""")
-_FIELD_END = re.compile(r"(?:!([rs]))?(?::((?:.?[<>^])?[-+ ]?#?[0-9]{0,3}[,_]?[bdosxX]?))?")
+_FIELD_END = re.compile(r"(?:!([rs]))?(?::((?:.?[<>^])?[-+ ]?0?[0-9]{0,3}[,_]?[bdosxX]?))?")
 
 
 def is_character(code: int) -> bool:

@@ -1,5 +1,6 @@
 """Expressions, compiled to closures that give a value."""
 
+import re
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -179,7 +180,8 @@ def _attribute(scope: Scope, node: Node) -> Code:
 
 def _field(scope: Scope, node: Node) -> Code:
     (conversion, layout), inside = node.value, scope.compile(node.parts[0])
-    scope.price += prices.CONTAINER + (prices.CONVERSION + 130 if layout else 0)
+    width = max(map(int, re.findall("[0-9]+", layout)), default=0)
+    scope.price += prices.CONTAINER + (2 * prices.CONVERSION + width // 4 if layout else 0)
 
     def run(frame: Frame) -> str:
         value = inside(frame)
