@@ -48,20 +48,20 @@ class Sandbox:
             self.enrol(role, role)
         self.enrol("vehicle-1", "vehicle", "platform")
 
-    def _call_by(self, signer: str) -> Call:
+    def context(self, signer: str) -> Call:
         block = Block(_NETWORK, "notary", self.height, self.time_ms, lambda size, root: 0, self._leaves.get)
         return Call(self.state, block, register.require(self._identities.get(signer), "member", signer))
 
     def enrol(self, name: str, role: Role, organisation: str | None = None) -> None:
         self.keys[name] = SeedSigner(sha256(name.encode()).digest())
         identity = self._identities[name] = Identity(name, organisation or role, role, self.keys[name].public_key)
-        register.apply(self._call_by(name), Member(identity, b"", "", ""))
+        register.apply(self.context(name), Member(identity, b"", "", ""))
 
     def open_order(self, *, enterprise: str = "enterprise", platform: str = "platform") -> str:
         """With every vehicle of that platform assigned. Returns its id."""
         self._orders += 1
-        id, call = f"{self._orders:032x}", self._call_by(platform)
-        parties = (self._call_by(enterprise).signer.organisation, call.signer.organisation)
+        id, call = f"{self._orders:032x}", self.context(platform)
+        parties = (self.context(enterprise).signer.organisation, call.signer.organisation)
         fleet = [
             each for each in self._identities.values() if (each.role, each.organisation) == ("vehicle", parties[1])
         ]
@@ -89,7 +89,7 @@ class Sandbox:
     def deploy(self, source: str | bytes | Path, name: str = "contract", *, by: str = "platform") -> "SandboxContract":
         """From a file's path, or from the source itself. Deploying a name again upgrades it."""
         text = clean_source(source.read_bytes() if isinstance(source, Path) else source)
-        call, last, savepoint = self._call_by(by), hosting.deployed.get(self.state, name), self.state.savepoint()
+        call, last, savepoint = self.context(by), hosting.deployed.get(self.state, name), self.state.savepoint()
         version, organisation = last.version + 1 if last else 1, call.signer.organisation
         gas = max(self.gas, DEFAULT_CALL_GAS)
         try:
@@ -102,7 +102,7 @@ class Sandbox:
 
     def run(self, contract: str, function: str, arguments: bytes, by: str = "platform") -> Called:
         """With the arguments as they travel. A call that fails raises `Refused`, and changes nothing."""
-        call, savepoint = self._call_by(by), self.state.savepoint()
+        call, savepoint = self.context(by), self.state.savepoint()
         program = hosting.require_program(self.state, contract)
         try:
             result = hosting.run(call, self.gas, contract, program, function, arguments)

@@ -4,4 +4,4 @@ DEFAULT_CALL_GAS = 2_000_000
 DEFAULT_BLOCK_GAS = 2_000_000
 MIN_GAS = 10_000
 MAX_GAS = 20_000_000
-"""Gas bounds a call's memory too, and this much can take about 600 MB."""
+"""Gas bounds a call's memory too, and this much can take about 350 MB."""

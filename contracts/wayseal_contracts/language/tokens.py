@@ -116,6 +116,8 @@ class _Scanner:
             elif kind == "string":
                 tokens.append(self._string(match["prefix"].lower(), match["body"], line))
             elif kind == "newline":
+                if text.startswith("\\", match.end()):
+                    raise rejection(line + match[0].count("\n"), "a line cannot start with a backslash")
                 if not brackets:
                     tokens += [Token("NEWLINE", line)] if tokens else []
                     tokens += _indentation(indents, match["indent"], line + match[0].count("\n"))

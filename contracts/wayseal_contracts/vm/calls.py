@@ -75,10 +75,13 @@ def _call_routine(scope: Scope, routine: Routine, call: Node) -> Code:
 
 
 def _key_function(scope: Scope, node: Node) -> Code:
-    if node.kind == "name":
-        node = Node("lambda", node.line, "", (Node("call", node.line, None, (node, Node("name", node.line, ""))),))
+    if node.kind in ("name", "attribute"):
+        item = Node("name", node.line, "")
+        is_unbound = node.kind == "attribute" and scope.global_name(node.parts[0]) in _TYPES
+        parts = (node._replace(parts=(item,)),) if is_unbound else (node, item)
+        node = Node("lambda", node.line, "", (Node("call", node.line, None, parts),))
     if node.kind != "lambda":
-        raise rejection(node.line, "a key is a function's name or a lambda")
+        raise rejection(node.line, "a key is a function, a method or a lambda")
     since = scope.price
     with scope.private([node.value]):
         slot, body = scope.variables[node.value], scope.compile(node.parts[0])
@@ -149,8 +152,9 @@ def _call_method(scope: Scope, call: Node) -> Code:
     table: Any = METHODS
     if stored := scope.stored(owner):
         table, owner = MAP_METHODS if stored.key else VAR_METHODS, Node("stored", owner.line, stored)
-    elif (name := scope.global_name(owner)) not in scope.module and f"{name}.{method}" in CLASS_METHODS:
-        return _call_native(scope, CLASS_METHODS[f"{name}.{method}"], call, given)
+    elif (name := scope.global_name(owner)) in _TYPES and name not in scope.module:
+        if (method := f"{name}.{method}") in CLASS_METHODS:
+            return _call_native(scope, CLASS_METHODS[method], call, given)
     elif method in CHANGING:
         refuse_lost_change(scope, owner)
     if method not in table:

@@ -47,9 +47,11 @@ def _bool(meter: Meter, value: Value = False, /) -> bool:
 
 
 @FUNCTIONS.add(price=20, failure="the text is not an integer in ASCII digits")
-def _int(meter: Meter, value: int | str = 0, /, base: int | None = None) -> int:
+def _int(meter: Meter, value: int | str | bytes = 0, /, base: int | None = None) -> int:
     if isinstance(value, int) and base is None:
         return int(value)
+    if isinstance(value, bytes):
+        value = value[:512].decode("ascii")
     if not isinstance(value, str) or not _NUMERAL.fullmatch(value):
         raise ValueError
     meter.charge(len(value) // 2)

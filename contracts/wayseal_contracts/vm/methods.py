@@ -26,7 +26,7 @@ from wayseal_contracts.vm.values import (
 METHODS = Natives()
 CLASS_METHODS = Natives()
 CHANGING = frozenset(
-    ("append", "clear", "extend", "insert", "pop", "remove", "reverse", "setdefault", "sort", "update")
+    ("append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault", "sort", "update")
 )
 
 Text = str | bytes
@@ -38,6 +38,7 @@ _SPACES = (
     "\u2028\u2029\u202f\u205f\u3000"
 )
 _WORD = re.compile(f"[^{_SPACES}]+")
+_LINE_BREAK = re.compile("\r\n|[\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029]")
 _HEX = re.compile(r"[0-9a-fA-F ]*")
 _MIXED = "it cannot mix str and bytes, or was given a value out of range"
 
@@ -82,7 +83,9 @@ def _by_affix(name: str) -> Callable[..., Any]:
     return method
 
 
-@_for_each("find", "rfind", "index", "count", failure="what it looks for is not there, or it takes no such bounds")
+@_for_each(
+    "find", "rfind", "index", "rindex", "count", failure="what it looks for is not there, or it takes no such bounds"
+)
 def _searching(name: str) -> Callable[..., Any]:
     def method(meter: Meter, within: Sequence, sought: Value, /, *bounds: int) -> Value:
         if not hasattr(within, name):
@@ -116,7 +119,7 @@ def _padding(name: str) -> Callable[..., Any]:
 def _splitting(name: str) -> Callable[..., Any]:
     def method(meter: Meter, text: Text, /, sep: Text | None = None, maxsplit: int = -1) -> Value:
         charge_search(meter, text, text[:0] if sep is None else sep)
-        meter.charge((len(text) + 1) * 2 // len(sep or " "))
+        meter.charge((len(text) + 1) * 3 // len(sep or " "))
         if sep is None and isinstance(text, str) and not text.isascii():
             if maxsplit >= 0:
                 raise ValueError
@@ -125,6 +128,13 @@ def _splitting(name: str) -> Callable[..., Any]:
         return getattr(text, name)(sep, maxsplit)
 
     return method
+
+
+@METHODS.add(price=10)
+def _splitlines(meter: Meter, text: str, /) -> list[str]:
+    meter.charge(3 * len(text))
+    lines = _LINE_BREAK.split(text)
+    return lines if lines[-1] else lines[:-1]
 
 
 @METHODS.add(price=10, failure=_MIXED)
@@ -265,6 +275,19 @@ def _pop(meter: Meter, owner: List | Dict, key: Value = Unassigned, default: Val
     if default is not Unassigned:
         raise Fault("wrong-type", "a list's pop() takes no default")
     return delete_item(meter, owner, -1 if key is Unassigned else key)
+
+
+@METHODS.add(price=14)
+def _popitem(meter: Meter, table: Dict, /) -> tuple[Value, Value]:
+    if not table:
+        raise Fault("no-such-key", "the dict is empty")
+    held, value = table.popitem()
+    return key_of(meter, held), value
+
+
+@CLASS_METHODS.add("dict.fromkeys", price=16)
+def _fromkeys(meter: Meter, keys: Items, value: Value = None, /) -> Dict:
+    return fill(meter, {}, ((key, value) for key in collect(meter, keys)))
 
 
 @METHODS.add()

@@ -91,7 +91,7 @@ def calculate(meter: Meter, symbol: str, left: Value, right: Value) -> Value:
 
 
 def weigh_keys(table: dict[str | bytes, Value]) -> int:
-    return 2 * len(table) + sum(map(len, table)) // (8 * prices.CHARACTERS_PER_GAS)
+    return prices.ITEM * len(table) + sum(map(len, table)) // (8 * prices.CHARACTERS_PER_GAS)
 
 
 def update(meter: Meter, symbol: str, left: Value, right: Value) -> Value:

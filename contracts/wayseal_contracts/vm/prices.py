@@ -1,6 +1,6 @@
 """Gas schedule 1. A node of the syntax tree costs 1 unless it is named here; operands' sizes cost more on top.
 
-A unit is meant to buy about as much time as the simplest node takes, and at most some 30 bytes of memory.
+A unit is meant to buy about as much time as the simplest node takes, and at most some 20 bytes of memory.
 """
 
 from wayseal_contracts.language.tokens import MAX_TOKENS
@@ -22,7 +22,7 @@ NATIVE = 14
 CONVERSION = 16
 """For each value that is turned into text, or crosses the contract's boundary."""
 
-CHARACTERS_PER_GAS = 8
+CHARACTERS_PER_GAS = 4
 ITEMS_PER_GAS = 2
 """Where they are copied in bulk."""
 

@@ -140,7 +140,7 @@ def collect(meter: Meter, value: Value) -> list[Value]:
     if type(value) in (list, tuple):
         meter.charge_copy(value, len(value))
     elif type(value) in (range, str, bytes):
-        meter.charge(prices.ITEM * len(value))
+        meter.charge((prices.CONTAINER if type(value) is str else prices.ITEM) * len(value))
     else:
         items = []
         for item in iterate(meter, value):

@@ -8,8 +8,9 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from statistics import median
 
-from wayseal import Client, Unproved
+from wayseal import Client, Refused, Unproved
 from wayseal_contracts.testing import Sandbox
+from wayseal_lab.bench.costly import COSTLY, SINK
 from wayseal_lab.cluster import Cluster, temporary_cluster
 from wayseal_lab.founding import ORGANISATIONS
 from wayseal_protocol.deployment import Deployment
@@ -55,6 +56,9 @@ class ContractSpeeds:
     cluster_calls_per_s: float
     """The same counter. Each call is signed, and its receipt verified."""
     cluster_calls: int
+    costliest_ms: float
+    """The CPU time in which the slowest of the costly programs uses up the default gas of a call."""
+    costliest: str
 
 
 def _check(what: str, found: object, expected: object) -> None:
@@ -83,6 +87,20 @@ def compute_times_cpython(seconds: float) -> float:
         _check("the loop", contract.call("compute", _STEPS).result, expected)
         ratios.append((time.thread_time() - middle) / (middle - start))
     return round(median(ratios), 2)
+
+
+def costliest() -> tuple[float, str]:
+    times_ms = []
+    for name, source in COSTLY.items():
+        sandbox = Sandbox()
+        sandbox.deploy(SINK, "sink")
+        contract, start = sandbox.deploy(source), time.thread_time()
+        try:
+            contract.call("spend")
+        except Refused as refusal:
+            _check(name, refusal.code, "out-of-gas")
+        times_ms.append((round((time.thread_time() - start) * 1e3, 1), name))
+    return max(times_ms)
 
 
 async def deploy_by_majority(cluster: Cluster, name: str, source: str | bytes) -> Deployment:
@@ -123,6 +141,8 @@ async def run_contracts(nodes: int, seconds: float, on_start: Callable[[str], No
     in_vm = vm_calls_per_s(seconds)
     on_start("a contract's compute loop")
     ratio = compute_times_cpython(seconds)
+    on_start("the costliest contracts")
+    slowest = costliest()
     on_start("contract calls through a cluster")
     async with temporary_cluster(nodes, 0) as cluster:
-        return ContractSpeeds(in_vm, ratio, *await cluster_calls(cluster, seconds))
+        return ContractSpeeds(in_vm, ratio, *await cluster_calls(cluster, seconds), *slowest)

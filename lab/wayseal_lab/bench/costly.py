@@ -80,6 +80,8 @@ _LOOPS = {
     "integer keys": ("d = {i: i for i in range(999)}", "list(d.items()); d[5] += 1; d.get(5); 5 in d"),
     "small dicts": ("d = {}", "list(d); list(d.values()); d | d; dict(d)"),
     "an emptied dict": ("d = {str(i): 0 for i in range(10_000)}\nfor k in list(d): del d[k]", "d == d; d.copy()"),
+    "a drained dict": ("d = {str(i): 0 for i in range(20_000)}\nwhile len(d) > 1: d.popitem()", "d.copy(); list(d)"),
+    "splitting lines": ("s = '\\U0001f69a\\n' * 5000; kept = []", "kept.append(s.splitlines())"),
     "showing": ("xs = [{1: (b'', None)}] * 500", "str(xs)"),
     "quoting": ("s = '\\0' * 10_000", "repr(s)"),
     "small texts": ("s = 'a'", "f'{s}{s}'; s + s; s.strip(); s.split(); s.startswith(s); s.replace(s, s)"),
@@ -98,7 +100,5 @@ _LOOPS = {
 SINK = "from wayseal_contracts import export\n@export\ndef take(table: dict[int, int]) -> None:\n    pass\n"
 """To be deployed as `sink` beside them."""
 
-COSTLY = {
-    name: _HEAD + indent(f"{setup}\nwhile True:\n    {body}\n", "    ") for name, (setup, body) in _LOOPS.items()
-}
+COSTLY = {name: _HEAD + indent(f"{setup}\nwhile True:\n    {body}\n", "    ") for name, (setup, body) in _LOOPS.items()}
 """Each has the entry point `spend`."""
