@@ -200,7 +200,7 @@ def test_a_lookup_shows_only_what_the_signer_may_see(sandbox, relay):
     record, _ = sandbox.notarise(order, b"x")
     assert relay.view("relay", "evidence", "batch", record, by="enterprise")["order"] == order
     for asked in [("evidence", "batch", record), ("orders", "order", order), ("members", "member", "vehicle-1")]:
-        with pytest.raises(Refused, match="insurer is not a party|another organisation's"):
+        with pytest.raises(Refused, match=r"insurer is not a party|another organisation's"):
             relay.call("relay", *asked, by="insurer")
     refused("unknown-record", relay.call, "relay", "evidence", "batch", record[:-1] + "1")
 

@@ -1,6 +1,7 @@
 """No work is free. `wayseal bench contracts` times these programs; here gas and memory are checked."""
 
 import gc
+import resource
 import tracemalloc
 
 import pytest
@@ -83,3 +84,13 @@ def test_everyday_work_costs_gas_in_proportion(body):
     source = f"rows = Map[int, int]()\n@export\ndef f(n: int) -> None:\n    d, xs = {{}}, []\n    {body}"
     small, large = (Sandbox().deploy(contract(source)).call("f", n).gas for n in (1000, 10_000))
     assert 8 * small < large < 11 * small
+
+
+def test_no_depth_of_calls_makes_the_host_map_memory_for_each():
+    calls, faults = Sandbox(10_000).deploy(COSTLY["calls"]), []
+    for depth in range(100):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        with pytest.raises(Refused, match="out of gas"):
+            calls.call("spend", depth)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    assert max(faults[1:]) < 200

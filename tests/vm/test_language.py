@@ -17,7 +17,6 @@ from wayseal_contracts.vm.chain import CONTEXT
 from wayseal_contracts.vm.program import IMPORTS, compile_program
 from wayseal_protocol.deployment import clean_source, source_hash
 
-
 BOUNDS = re.compile("only ASCII|62 bits|a key is .* not bool|would be a float")
 PYTHONS_FAILURES = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
