@@ -27,6 +27,7 @@ from wayseal_protocol.transaction import check_transaction
 
 _SHUN_TICKS = 5000 // TICK_MS
 _MAX_LOG_WEIGHT = 64 << 20
+_MAX_TERM_LEAD = 1000
 _FROM_A_VOTER = (messages.Append, messages.Heartbeat, messages.VoteRequest, messages.ReadReply, messages.Invite)
 
 
@@ -49,6 +50,7 @@ class Replica:
         self._writing = False
         self._tick = 0
         self._shunned: dict[str, int] = {}
+        self._heeded: dict[str, int] = {}
 
     def tick(self) -> None:
         self._tick += 1
@@ -72,7 +74,9 @@ class Replica:
     def _is_acceptable(self, sender: str, message: messages.Message) -> bool:
         raft = self.raft
         if sender not in raft.voters and not self._host.may_lead(sender):
-            return message.term <= raft.term and not isinstance(message, _FROM_A_VOTER)
+            return not isinstance(message, _FROM_A_VOTER) and (
+                message.term <= raft.term or self._heeds(sender, message)
+            )
         if not isinstance(message, messages.Append) or message.term < raft.term or not message.entries:
             return True
         if raft.log.weight > _MAX_LOG_WEIGHT and message.commit > raft.log.applied < raft.log.commit:
@@ -87,6 +91,19 @@ class Replica:
             raft.suspect(sender)
             self._host.alarm("bad_block", peer=sender, reason=error.message)
             return False
+        return True
+
+    def _heeds(self, archive: str, message: messages.Message) -> bool:
+        """A node that stood for election just before it lost its vote follows no leader until the term reaches its own.
+
+        So it may raise the term, but only once in each node set: it must not be able to keep a chain electing.
+        """
+        raft, number = self.raft, self.execution.era.nodes.number
+        is_follower = raft.leading is not None and archive in raft.leading.followers
+        is_ahead = isinstance(message, messages.HeartbeatReply) and message.term <= raft.term + _MAX_TERM_LEAD
+        if not is_follower or not is_ahead or self._heeded.get(archive) == number:
+            return False
+        self._heeded[archive] = number
         return True
 
     def _check_entry(self, entry: BlockEntry, term: int, *, committed: bool) -> None:

@@ -79,9 +79,10 @@ class ChainStore:
             undo.callback(database.close)
             ledger = self.ledger = Ledger(database, genesis, chain)
             check_no_hole(ledger)
-            tail, cut, damage = replay(self.journal, ledger, self.pledges.signed.height)
-            last_term = tail[-1][0].term if tail else ledger.tip.term
             ballot = self.pledges.ballot
+            # Until it is repaired, the journal's entry at the signed height may be one that a lost frame had replaced.
+            tail, cut, damage = replay(self.journal, ledger, 0 if ballot.amnesic else self.pledges.signed.height)
+            last_term = tail[-1][0].term if tail else ledger.tip.term
             if last_term > ballot.term:
                 ballot = ballot._replace(term=last_term, vote=None)
             if damage:

@@ -1,8 +1,8 @@
 """The journal's unit of writing. One frame is one write and one sync.
 
-A frame is a fixed head, then its Raft entries without their payloads, then those payloads. The head and the entries
-have checksums. The payloads have none here, since their headers hold their digests; so one can be overwritten, to
-erase it, and leave the frame whole.
+A frame is a fixed head, then its Raft entries without their payloads, then those payloads, then one closing byte.
+The head and the entries have checksums. The payloads have none here, since their headers hold their digests; so one
+can be overwritten, to erase it, and leave the frame whole.
 """
 
 import struct
@@ -19,6 +19,9 @@ from wayseal_protocol.wire import Wire, decode, encode
 
 MAGIC = b"WSJ1"
 """Ends in the format's version."""
+
+_CLOSE = b"\xff"
+"""So that a frame's share of its last sector, however short, is all zeros only if it was never written."""
 
 _FIELDS = struct.Struct(">4sIII")
 _HEAD_BYTES = _FIELDS.size + 4
@@ -78,6 +81,7 @@ def build_frame(start: Place, first: int, commit: int, entries: list[BlockEntry]
         payloads += [each.payload for each in transactions if each.payload]
     contents = _Contents(first, commit, bare, sizes)
     body = encode(contents)
+    payloads.append(_CLOSE)
     payload_bytes = sum(map(len, payloads))
     return _locate(start, contents, len(body), payload_bytes), [_head(body, payload_bytes), body, *payloads]
 
@@ -88,7 +92,7 @@ def _head(body: bytes, payload_bytes: int) -> bytes:
 
 
 def filler(size: int) -> bytes:
-    """The start of a frame of that size that holds no entry. Any real frame is larger than this start."""
+    """The start of a frame of that size that holds no entry, if 0xFF fills the rest. Any real frame is larger than this start."""
     body = encode(_Contents(0, 0, [], []))
     return _head(body, size - _HEAD_BYTES - len(body)) + body
 
@@ -97,10 +101,7 @@ def has_blank_sector(file: File, start: int, stop: int) -> bool:
     """Whether a sector that this range touches is all zeros from `start` on, as one that was never written is."""
     data = file.read(start, stop - start + -stop % _SECTOR_BYTES)
     edges = [0, *range(-start % _SECTOR_BYTES or _SECTOR_BYTES, len(data), _SECTOR_BYTES), len(data)]
-    # The first bytes of a frame are never zero, but a few at its very end may be by chance.
-    return any(
-        (high - low >= 8 or low == 0) and data.count(0, low, high) == high - low for low, high in pairwise(edges)
-    )
+    return any(data.count(0, low, high) == high - low for low, high in pairwise(edges))
 
 
 def _parse_head(head: bytes) -> tuple[int, int, int] | None:
@@ -133,11 +134,13 @@ def read_frames(file: File, start: Place) -> Iterator[Frame]:
             raise BadFrame(start, torn=unwritten and next_head(file, offset) is None)
         body_bytes, payload_bytes, checksum = head
         body_end = offset + _HEAD_BYTES + body_bytes
-        if body_end + payload_bytes > size:
+        if (end := body_end + payload_bytes) > size:
             raise BadFrame(start, torn=True)
         body = file.read(offset + _HEAD_BYTES, body_bytes)
         if crc32(body) != checksum:
-            raise BadFrame(start, torn=body_end + payload_bytes == size and has_blank_sector(file, offset, body_end))
+            raise BadFrame(start, torn=end == size and has_blank_sector(file, offset, body_end))
+        if file.read(end - 1, 1) != _CLOSE:
+            raise BadFrame(start, torn=end == size and has_blank_sector(file, offset, end))
         frame = _locate(start, decode(body, _Contents, "journal frame"), body_bytes, payload_bytes)
         yield frame
         start = frame.end
