@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from wayseal_lab.sim.machine import Process
     from wayseal_lab.sim.simulation import Simulation
 
-_PATIENCE_MS = 700
 _SEALING_KEY = Opener(bytes(32)).public_key
 
 
@@ -30,7 +29,7 @@ class Operation:
     name: str
     size_at_start: int
     via: str | None
-    """The only node to ask, if any."""
+    """The node to ask first."""
     transaction: Transaction | None = None
     then: Callable[[str], None] | None = None
     """Given a write's error code, which is empty on success. Without it, any error is a violation."""
@@ -45,6 +44,8 @@ class Clients:
         self._world = sim.world
         self._history = History()
         self._count = 0
+        self.patience_ms = 500
+        """How long a client waits for one node before it asks another as well."""
         self.waiting: list[Operation] = []
         self.acknowledged: dict[Transaction, Operation] = {}
         self._open_orders: list[str] = []
@@ -63,10 +64,10 @@ class Clients:
         transaction = self._sim.pen.sign(cast.signer("enterprise"), "orders.request", "platform", None, payload=payload)
         return self.submit(transaction, via)
 
-    def close_order(self) -> None:
+    def close_order(self, via: str | None = None) -> None:
         """Valid only after an acknowledged write, so a node that judges by stale state would wrongly refuse it."""
         if self._open_orders:
-            self.submit(self._sim.pen.sign(cast.signer("platform"), "orders.close", self._open_orders.pop()))
+            self.submit(self._sim.pen.sign(cast.signer("platform"), "orders.close", self._open_orders.pop()), via)
 
     def repeat(self) -> None:
         """Send an acknowledged transaction again, which must give its first outcome."""
@@ -96,9 +97,9 @@ class Clients:
             return
         operation.attempt += 1
         world, sim = self._world, self._sim
-        name = operation.via or world.random.choice(sim.referee.era.charter.nodes).name
+        name = (not attempt and operation.via) or world.random.choice(sim.referee.era.charter.nodes).name
         process = sim.machines[name].process
-        world.after(_PATIENCE_MS if process else 20, self._try, operation, operation.attempt)
+        world.after(self.patience_ms if process else 20, self._try, operation, operation.attempt)
         if process is None:
             return
         world.say("client", f"sends {operation.name} to {name}")
@@ -126,7 +127,8 @@ class Clients:
             self._history.read(operation.size_at_start, size)
             result = f"{size} leaves"
         if error and operation.then is None:
-            raise Violation("linearizable", f"{process.name} fails {operation.name}, which is valid: {result}")
+            rule = "exactly-once" if operation.transaction in self.acknowledged else "linearizable"
+            raise Violation(rule, f"{process.name} fails {operation.name}, which is valid: {result}")
         if operation.is_done:
             return
         operation.is_done = True

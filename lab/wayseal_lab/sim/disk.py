@@ -39,7 +39,8 @@ class File:
     def write(self, offset: int, parts: Sequence[Bytes]) -> None:
         drive, data = self._drive, b"".join(parts)
         drive.operate()
-        overflows = drive.is_full and offset + len(data) > len(self.cached)
+        # A file system may also find that it is full only when it comes to sync.
+        overflows = drive.is_full and offset + len(data) > len(self.cached) and drive.world.chance(0.7)
         if overflows:
             data = data[: drive.world.random.randrange(len(data))]
         self.cached += bytes(max(0, offset - len(self.cached)))
@@ -52,7 +53,10 @@ class File:
         del self.cached[size:]
 
     def sync(self) -> None:
-        self._drive.operate()
+        grows = len(self.cached) > len(self.durable)
+        self._drive.operate(grows_a_file=grows)
+        if grows:
+            self._drive.require_room()
         self.durable = bytes(self.cached)
 
     def close(self) -> None:
@@ -150,6 +154,10 @@ class Database:
     def wants_payloads(self) -> bool:
         return bisect_left(self.keys, schema.WANTED) < bisect_left(self.keys, schema.table_end(schema.WANTED))
 
+    def replicated(self) -> dict[bytes, bytes]:
+        low, high = schema.REPLICATED
+        return {key: value for key, value in self._rows.items() if low <= key < high}
+
     def snapshot(self) -> AbstractContextManager[Store]:
         """Nothing writes while a simulated read runs."""
         return nullcontext(self)
@@ -182,23 +190,26 @@ class Drive:
         self.home, self.journal, self.payloads = Folder(self), Folder(self), Folder(self)
         self.database = Database(self)
         self.is_full = False
-        self.fuse = 0
-        """If set, the operation that many from now is `Interrupted`."""
+        self.light_fuse(0)
         self.is_rotten = False
         """Whether the journal has lost or changed synced bytes. Such a node has not kept its disk."""
 
     def disk(self, segment_bytes: int) -> Disk:
         return Disk(self.home, self.journal, self.payloads, lambda: self.database, self._destroy, segment_bytes)
 
+    def light_fuse(self, operations: int, *, appends_only: bool = False) -> None:
+        """Interrupt the operation that many from now; 0 for none. The syncs of appends are where writes tear."""
+        self._fuse, self._fuse_counts_appends = operations, appends_only
+
     def _destroy(self) -> None:
         self.operate()
         self.database = Database(self)
         self.world.reach("ledger rebuilds")
 
-    def operate(self) -> None:
-        if self.fuse:
-            self.fuse -= 1
-            if not self.fuse:
+    def operate(self, *, grows_a_file: bool = False) -> None:
+        if self._fuse and (grows_a_file or not self._fuse_counts_appends):
+            self._fuse -= 1
+            if not self._fuse:
                 raise Interrupted
 
     def require_room(self) -> None:

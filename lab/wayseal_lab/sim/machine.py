@@ -1,5 +1,6 @@
 """A simulated node: a machine with a drive and a clock, and the process on it that hosts a real replica."""
 
+import errno
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class Machine:
         self.keyring = Keyring([cast.node_keys(name)])
         self.process: Process | None = None
         self.is_on = False
+        self.is_scrapped = False
         self.skew_ms = 0
         self.tick_ms: float = TICK_MS
         self.job_ms = sim.build.job_ms
@@ -66,7 +68,7 @@ class Machine:
         self.sim.world.say(self.name, f"clock is {skew_ms / 1000:+.1f} s off")
 
     def start(self) -> None:
-        self.is_on = True
+        self.is_on = not self.is_scrapped
         self._open()
 
     def _open(self) -> None:
@@ -93,7 +95,7 @@ class Machine:
             world.reach("crashes inside a job")
             self.stop(power_cut=world.chance(0.8))
             world.after(world.random.expovariate(1 / 150), self.start)
-        elif isinstance(error, Damage) or (isinstance(error, OSError) and self.drive.is_full):
+        elif isinstance(error, Damage) or (isinstance(error, OSError) and error.errno == errno.ENOSPC):
             self._rebuild |= isinstance(error, Damage)
             world.reach("reopenings", self.name, f"closes the chain: {error}")
             self._end_process()
@@ -110,12 +112,21 @@ class Machine:
         """Without a power cut, unsynced writes stay in the page cache, and peers see the connections close."""
         self.sim.world.reach("power cuts" if power_cut else "kills", self.name, "loses power" if power_cut else "dies")
         self._end_process()
-        self.is_on, self._rebuild, self.drive.fuse = False, False, 0
+        self.is_on, self._rebuild = False, False
+        self.drive.light_fuse(0)
         if power_cut:
             self.drive.lose_power()
         else:
-            for peer in self.sim.processes():
-                peer.later(2, peer.replica.raft.suspect, self.name)
+            self.reset_connections()
+
+    def scrap(self) -> None:
+        """It never starts again."""
+        self.stop(power_cut=True)
+        self.is_scrapped = True
+
+    def reset_connections(self) -> None:
+        for peer in self.sim.processes():
+            peer.later(2, peer.replica.raft.suspect, self.name)
 
 
 class Process:

@@ -45,13 +45,17 @@ class Network:
         """Picks messages to lose, by sender, recipient and content."""
         self.is_traced = False
         self._cut: set[tuple[str, str]] = set()
+        self.clogged: set[tuple[str, str]] = set()
+        """Links whose lane for blocks is down, while their other lane works."""
         self._bulk_free_ms: dict[tuple[str, str], float] = {}
 
     def cut(self, senders: Iterable[str], recipients: Iterable[str]) -> None:
         self._cut.update(product(senders, recipients))
 
     def mend(self, senders: Iterable[str], recipients: Iterable[str]) -> None:
-        self._cut.difference_update(product(senders, recipients))
+        links = set(product(senders, recipients))
+        self._cut -= links
+        self.clogged -= links
 
     def connects(self, one: str, other: str) -> bool:
         return (one, other) not in self._cut and (other, one) not in self._cut
@@ -59,19 +63,21 @@ class Network:
     def heal(self) -> None:
         self.weather, self.drops = Weather(), None
         self._cut.clear()
+        self.clogged.clear()
         self._bulk_free_ms.clear()
 
     def send(self, sender: str, recipient: str, message: Message) -> None:
         world, weather, link = self._world, self.weather, (sender, recipient)
-        luck = world.random.random()
-        lost = link in self._cut or luck < weather.loss or (self.drops and self.drops(sender, recipient, message))
+        luck, is_bulk = world.random.random(), isinstance(message, Append | Forward)
+        lost = luck < weather.loss or link in self._cut or (is_bulk and link in self.clogged)
+        lost = lost or (self.drops is not None and self.drops(sender, recipient, message))
         if self.is_traced:
             world.say(sender, f"{'-x' if lost else '->'} {recipient} {describe(message)}")
         if lost:
             world.reached["messages lost"] += 1
             return
         data, delay_ms = encode(message), weather.latency_ms * (0.25 + world.random.random())
-        if isinstance(message, Append | Forward):
+        if is_bulk:
             free_ms = max(world.now_ms, self._bulk_free_ms.get(link, 0)) + len(data) / weather.bytes_per_ms
             self._bulk_free_ms[link] = free_ms
             delay_ms += free_ms - world.now_ms
@@ -79,6 +85,10 @@ class Network:
             repeated = luck < weather.loss + weather.repeats
             world.reach("messages repeated" if repeated else "messages delayed")
             if repeated:
-                world.after(delay_ms, self._deliver, sender, recipient, _decode(data))
+                world.after(delay_ms, self._arrive, link, data)
             delay_ms += weather.straggle_ms * world.random.random()
-        world.after(delay_ms, self._deliver, sender, recipient, _decode(data))
+        world.after(delay_ms, self._arrive, link, data)
+
+    def _arrive(self, link: tuple[str, str], data: bytes) -> None:
+        if link not in self._cut:
+            self._deliver(*link, _decode(data))

@@ -51,8 +51,8 @@ class Referee:
         self._world = sim.world
         self.trust = Trust(sim.genesis)
         self.on_moment: Callable[[str, str], None] = lambda moment, name: None
-        """Told the worst times for a fault: a node has just `voted`, been `elected`, or `committed` an entry of its own
-        term or an `inherited` one."""
+        """Told the worst times for a fault: a node has just `voted`, been `elected`, `proposed` a block, `committed`
+        an entry of its own term or an `inherited` one, or `acknowledged` a client's write."""
         self.dossiers: dict[str, _Dossier] = {}
         self.leaders: dict[int, str] = {}
         self.committed: list[tuple[int, int]] = [(0, 0)]
@@ -132,6 +132,8 @@ class Referee:
             _require(same, "log-matching", f"two logs share entry {index} of term {entry.term}, but not the one before")
             lead_ms = entry.data.time_ms - process.machine.latest_clock_ms()
             _require(lead_ms <= MAX_CLOCK_LEAD_MS, "clock", f"{name} takes a block dated {lead_ms} ms ahead of it")
+        if dossier.led == raft.term:
+            self.on_moment("proposed", name)
 
     def _elected(self, process: "Process") -> None:
         name, raft = process.name, process.replica.raft
@@ -178,6 +180,13 @@ class Referee:
             dossier.vote = (term, candidate)
             self._world.say(name, f"votes for {candidate} in term {term}")
             self.on_moment("voted", name)
+
+    def begin_epoch(self, height: int, term: int) -> None:
+        """The organisations abandon all after that block, and every node starts on a new store."""
+        self.committed[height + 1 :] = [(term, term)]
+        self.blocks = {each: block for each, block in self.blocks.items() if each <= height}
+        self.recorded = {id: each for id, each in self.recorded.items() if each.position < self.blocks[height].size}
+        self.dossiers.clear()
 
     # The ledger.
 
@@ -230,6 +239,7 @@ class Referee:
         for data in (transaction.header, None if proved.leaf.outcome.error else transaction.payload):
             if data:
                 self._require_durable(data, voters, f"acknowledged leaf {proof.position}")
+        self.on_moment("acknowledged", name)
         return proved
 
     def _require_durable(self, data: bytes, voters: int, what: str) -> None:

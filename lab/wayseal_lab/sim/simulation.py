@@ -71,8 +71,10 @@ class Simulation:
         """Stop every fault. Bits that have flipped stay flipped."""
         self.world.say("faults", "stop")
         self.network.heal()
+        self.referee.on_moment = lambda moment, name: None
         for machine in self.machines.values():
-            machine.drive.is_full, machine.drive.fuse = False, 0
+            machine.drive.is_full = False
+            machine.drive.light_fuse(0)
             machine.tick_ms, machine.job_ms = TICK_MS, self.build.job_ms
             if machine.skew_ms:
                 machine.set_skew(0)
@@ -86,9 +88,12 @@ class Simulation:
         self.clients.write()
         self.clients.read()
         self.run_until(lambda: not any(self._unsettled()), TICK_MS)
-        for node in self.referee.era.charter.nodes:
-            if process := self.machines[node.name].process:
-                process.step(self._audit, process)
+        hosts = [process for process in self.processes() if self.referee.era.charter.node(process.name)]
+        ledgers = {process.store.ledger.tip.height: process.machine.drive.database.replicated() for process in hosts}
+        for process in hosts:
+            if process.machine.drive.database.replicated() != ledgers[process.store.ledger.tip.height]:
+                raise Violation("same-ledger", f"{process.name} ends with other rows than a node at the same block")
+            process.step(self._audit, process)
 
     def _unsettled(self) -> Iterator[str]:
         for operation in self.clients.waiting:

@@ -16,15 +16,18 @@ from wayseal_lab.sim.simulation import Simulation
 from wayseal_lab.sim.world import World
 from wayseal_node.replica.host import TICK_MS
 
-_STORM_MS = 2500
-_MAX_WAITING = 5
+_STORM_MS = 3000
+_MAX_WAITING = 8
 _MAX_MACHINES = 6
+_AMBUSH_ODDS = {"inherited": 2, "elected": 1, "proposed": 0.4, "voted": 0.15, "committed": 0.2, "acknowledged": 0.1}
 
 
 def draw_simulation(world: World) -> Simulation:
     """Short timeouts and tiny windows put many elections and catch-ups into a short run."""
     choice = world.random.choice
-    heartbeat_ticks, election_ticks, haste_ticks = choice([(1, 3, 1), (1, 3, 2), (2, 4, 2), (2, 6, 3), (3, 16, 5)])
+    heartbeat_ticks, election_ticks, haste_ticks = choice(
+        [(1, 3, 1), (1, 3, 2), (2, 4, 2), (2, 4, 2), (2, 6, 3), (3, 16, 5)]
+    )
     settings = Settings(
         heartbeat_ticks,
         election_ticks,
@@ -49,13 +52,15 @@ class Storm:
         self._min_voters = max(1, len(sim.machines) - (changes_members and world.chance(0.7)))
         self._suspects = list(sim.machines.values())[: (self._min_voters - 1) // 2]
         faults: list[Callable[[Machine], None]] = [
-            *(self._crash, self._crash, self._crash_in_a_job, self._crash_in_a_job, self._black_out),
-            *(self._isolate, self._isolate, self._cut_links, self._change_weather, self._pause, self._slow_down),
-            *(self._fill_disk, self._rot_journal, self._rot_journal, self._rot_elsewhere, self._skew),
+            *(self._crash, self._crash_in_a_job, self._tear_a_write, self._tear_a_write, self._black_out),
+            *(self._isolate, self._cut_links, self._clog, self._change_weather, self._pause, self._slow_down),
+            *(self._fill_disk, self._rot_journal, self._rot_journal, self._rot_elsewhere, self._skew, self._transfer),
         ]
         self._faults = random.sample(faults, random.randint(2, 8))
-        self._ambush = random.choice([0, 0.2, 0.6])
-        self._outage_ms = random.choice([100, 300, 600])
+        self._ambush = random.choice([0, 0.2, 0.5, 0.7])
+        self._ambushes = random.sample([self._isolate, self._isolate, self._crash, self._clog, self._pause], 2)
+        self._outage_ms = random.choice([100, 200, 400])
+        sim.clients.patience_ms = random.choice([30, 150, 400])
         sim.referee.on_moment = self._on_moment
         self._every(random.choice([120, 250, 500]), self._strike)
         self._every(random.choice([60, 120]), self._work)
@@ -92,9 +97,21 @@ class Storm:
         self._random.choice(self._faults)(victim)
 
     def _on_moment(self, moment: str, name: str) -> None:
-        if self._world.chance(self._ambush * {"committed": 0.15, "voted": 0.3}.get(moment, 1)):
-            fault = self._random.choice([self._crash, self._isolate, self._isolate, self._cut_links])
-            self._soon(self._random.choice([0, self._random.uniform(0, 15)]), fault, self._sim.machines[name])
+        if self._world.chance(self._ambush * _AMBUSH_ODDS[moment]):
+            delay_ms = self._random.choice([0, 0, self._random.uniform(0, 15)])
+            self._soon(delay_ms, self._random.choice(self._ambushes), self._sim.machines[name])
+        if moment in ("acknowledged", "elected"):
+            self._soon(0, self._ask_who_may_not_know, name if moment == "acknowledged" else None)
+
+    def _ask_who_may_not_know(self, who_knows: str | None) -> None:
+        """A deposed or a new leader is the likeliest to answer from stale state."""
+        clients = self._sim.clients
+        for process in self._sim.processes():
+            if process.replica.raft.leading and process.name != who_knows and len(clients.waiting) < 2 * _MAX_WAITING:
+                is_settled = who_knows and process is self._sim.leader()
+                if not is_settled:
+                    clients.read(process.name)
+                    clients.close_order(process.name)
 
     def _change_members(self) -> None:
         sim, era = self._sim, self._sim.referee.era
@@ -121,7 +138,11 @@ class Storm:
         self._soon(self._random.expovariate(1 / self._random.choice([10, self._outage_ms])), machine.start)
 
     def _crash_in_a_job(self, machine: Machine) -> None:
-        machine.drive.fuse = self._random.randint(1, 8)
+        machine.drive.light_fuse(self._random.randint(1, 8))
+
+    def _tear_a_write(self, victim: Machine) -> None:
+        for machine in self._sim.machines.values() if self._world.chance(0.4) else [victim]:
+            machine.drive.light_fuse(1, appends_only=True)
 
     def _black_out(self, _: Machine) -> None:
         self._world.reach("power cuts on all nodes")
@@ -133,6 +154,8 @@ class Storm:
         sim, everyone = self._sim, list(self._sim.machines)
         names = list(dict.fromkeys([machine.name, *self._random.sample(everyone, self._world.chance(0.25))]))
         sim.isolate(*names)
+        if self._world.chance(0.6):
+            machine.reset_connections()
         self._undo(self._mend, names)
 
     def _cut_links(self, machine: Machine) -> None:
@@ -141,6 +164,13 @@ class Storm:
         self._random.shuffle(ends)
         self._world.reach("one-way partitions", "network", f"cuts {', '.join(ends[0])} to {', '.join(ends[1])}")
         self._sim.network.cut(*ends)
+        self._undo(self._mend, [machine.name])
+
+    def _clog(self, machine: Machine) -> None:
+        everyone = list(self._sim.machines)
+        peers = self._random.sample(everyone, max(1, len(everyone) - self._random.randint(0, 2)))
+        self._world.reach("lanes blocked", "network", f"passes no blocks from {machine.name} to {', '.join(peers)}")
+        self._sim.network.clogged.update((machine.name, peer) for peer in peers)
         self._undo(self._mend, [machine.name])
 
     def _mend(self, names: list[str]) -> None:
@@ -163,6 +193,11 @@ class Storm:
         if process := machine.process:
             process.pause()
             self._undo(process.resume)
+
+    def _transfer(self, successor: Machine) -> None:
+        if (leader := self._sim.leader()) and (leading := leader.replica.raft.leading) and not leader.is_paused:
+            self._world.reach("leadership transfers", leader.name, f"is told to hand over to {successor.name}")
+            leader.step(leading.hand_over, successor.name)
 
     def _slow_down(self, machine: Machine) -> None:
         machine.job_ms = self._random.choice([25, 80])
