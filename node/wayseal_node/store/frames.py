@@ -92,7 +92,7 @@ def _head(body: bytes, payload_bytes: int) -> bytes:
 
 
 def filler(size: int) -> bytes:
-    """The start of a frame of that size that holds no entry, if 0xFF fills the rest. Any real frame is larger than this start."""
+    """The start of an empty frame of that size, whose rest must be 0xFF. Any real frame is larger than this start."""
     body = encode(_Contents(0, 0, [], []))
     return _head(body, size - _HEAD_BYTES - len(body)) + body
 
