@@ -53,6 +53,8 @@ def times(text, tz=None, **options):
         '"' + CLEAN.replace(",", '","').replace(".", ",").replace("\n", '"\n"')[:-1],
         "# Logger 7, firmware 2\n#\nTrip report,,,,,\n,,,,,\n" + CLEAN + ",,,,,\n\n",
         "# " + CLEAN,
+        HEADER + ",-,-,-,-,\n" + ROWS,
+        CLEAN.replace(",", ";").replace("36.9", "36,9"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("shut\n", "shut\n# restarted\n" + HEADER),
         "Time,Latitude,Longitude,Speed,Cargo temp,Door\n,deg,deg,km/h,°C,\n" + ROWS,
@@ -107,8 +109,8 @@ def test_cargo_readings_are_converted_and_other_columns_kept():
 
 
 def test_a_missing_value_is_unknown_and_not_zero():
-    samples = read("Time,Lat,Lon,Speed (m/s)\n-,-,n/a,\n2027-03-14T09:26:53Z,0,0,0\n")
-    assert samples == [Sample(), Sample(MOMENT, speed_mps=0)]
+    samples = read("Time,Lat,Lon,Speed (m/s)\n2027-03-14T09:26:53Z,0,0,0\n-,-,n/a,\n")
+    assert samples == [Sample(MOMENT, speed_mps=0), Sample()]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ def _rows(lines: StringIO, separator: str, above: int) -> Iterator[_Row]:
 
 
 def _is_units_row(cells: list[str]) -> bool:
-    return any(map(is_unit, cells)) and not any(re.match(r"[+-]?\d", cell) for cell in cells)
+    has_number = any(re.match(r"[+-]?\d", cell) for cell in cells)
+    return not has_number and (any(map(is_unit, cells)) or all(map(numbers.is_missing, cells)))
 
 
 def _with_unit(title: str, cell: str) -> str:
@@ -170,6 +171,9 @@ class _Measure:
         if role in _SIDES and unit[-1:].upper() in _SIDES[role] and spelling(unit) not in QUANTITIES[role].units:
             unit, side = unit[:-1].strip(), unit[-1]
         values = numbers.readings(text, self._mark, QUANTITIES[role].may_group)
+        if not values and not numbers.readings(text, self._mark, True):
+            # A cell typed with the other mark, where that cannot be grouping thousands.
+            values = numbers.readings(text, None, False)
         if not values:
             raise Refused(
                 "bad-number", "this is not a number" + (f" with a decimal {self._mark}" if self._mark else "")
