@@ -64,6 +64,9 @@ def _enrol_officers(state: State, old: Charter | None, new: Charter) -> None:
         register.identities.set(state, (officer.key,), replace(officer, revoked=True))
     for officer in _officers(new):
         register.identities.set(state, (officer.key,), officer)
+    for organisation in old.organisations if old else ():
+        if new.organisation(organisation.name) is None:
+            register.departed.set(state, (organisation.name,), True)
     for node in new.nodes:
         _names.set(state, (node.name,), True)
 
@@ -73,7 +76,11 @@ def require_fresh(state: State, old: Charter, new: Charter) -> None:
     for node in new.nodes:
         if old.node(node.name) is None and _names.get(state, node.name):
             raise Refused("name-taken", f"a node has been called {node.name} before; names are never used again")
-    for officer in set(_officers(new)) - set(_officers(old)):
+    for organisation in new.organisations:
+        if register.departed.get(state, organisation.name):
+            raise Refused("name-taken", f"{organisation.name} has left the network; names are never used again")
+    present = set(_officers(old))
+    for officer in (each for each in _officers(new) if each not in present):
         if register.identities.get(state, officer.key):
             raise Refused("key-taken", f"the key given for {officer.name} has been used before")
 

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 identities = Table("register", "identity", Identity)
 """By signing key. Rows are never deleted, so a key is never used by two identities."""
+departed = Table("register", "departed", bool)
+"""By organisation."""
 members = Table("register", "member", Member)
 orders = Table("register", "order", Order)
 accesses = Table("register", "access", Access)
@@ -43,6 +45,8 @@ def identify(state: State, key: bytes) -> Identity:
         raise Refused("not-enrolled", f"the key {key.hex()} is not enrolled in this network")
     if identity.revoked:
         raise Refused("revoked", f"{identity.name} has been revoked")
+    if departed.get(state, identity.organisation):
+        raise Refused("revoked", f"{identity.organisation} has left the network")
     return identity
 
 

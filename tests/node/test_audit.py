@@ -1,0 +1,133 @@
+"""`audit` on copies of one stopped node, each damaged in its own way."""
+
+import asyncio
+import os
+import shutil
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from tests.chains import make_genesis
+from tests.clusters import ciphertext_sample, files_holding, flip
+from wayseal_contracts.builtin import register
+from wayseal_contracts.keycode import encode_key
+from wayseal_lab.cluster import Cluster
+from wayseal_node.audit import audit
+from wayseal_node.store import schema
+from wayseal_node.store.database import LevelDb
+from wayseal_protocol.errors import Refused
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    async def make():
+        cluster = await Cluster.up(tmp_path_factory.mktemp("audited"), nodes=1, vehicles=1)
+        try:
+            order = await cluster.open_order("vehicle-1")
+            async with cluster.connect("vehicle-1") as vehicle:
+                receipts = [await vehicle.submit(order, os.urandom(size)) for size in (100, 3 << 20, 100, 100)]
+                samples = [await ciphertext_sample(vehicle, each.record) for each in receipts]
+            shutil.copytree(cluster.nodes[0].folder / "notary" / "ledger", cluster.path / "earlier")
+            await cluster.open_order()
+            with pytest.raises(Refused, match="stop it first"):
+                audit(cluster.nodes[0].folder)
+        finally:
+            await cluster.down()
+        return SimpleNamespace(cluster=cluster, order=order, receipts=receipts, samples=samples)
+
+    return asyncio.run(make())
+
+
+@pytest.fixture
+def node(made, tmp_path):
+    return shutil.copytree(made.cluster.nodes[0].folder, tmp_path / "node")
+
+
+def edit(node, key, change):
+    with closing(LevelDb(node / "notary" / "ledger")) as database:
+        database.write({key: change(database.get(key))}, sync=True)
+
+
+def finding(node):
+    (found,) = audit(node).damage
+    return found
+
+
+def flip_within(file, needle):
+    # LevelDB's log splits a record where it crosses a block, so either half of the needle will do.
+    contents = file.read_bytes()
+    flip(file, max(contents.find(needle[:16]), contents.find(needle[-16:])))
+
+
+def test_a_sound_store_passes_and_is_left_as_it_was(node):
+    before = {path: path.read_bytes() for path in node.rglob("*") if path.is_file()}
+    report = audit(node)
+    assert (report.damage, report.chains["notary"].payloads) == ([], 4)
+    assert report.chains["notary"].receipted_height == report.chains["notary"].height
+    assert before == {path: path.read_bytes() for path in node.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["inline", "uploaded"])
+def test_a_flipped_bit_in_a_payload_names_the_payload(node, made, which):
+    (file,) = files_holding(node, made.samples[which])
+    flip_within(file, made.samples[which])
+    found = finding(node)
+    assert (found.payload, found.block) == (made.receipts[which].batch.id.hex(), made.receipts[which].height)
+
+
+def test_a_deleted_payload_is_named(node, made):
+    (node / "notary" / "payloads" / made.receipts[1].batch.id.hex()).unlink()
+    assert finding(node).payload == made.receipts[1].batch.id.hex()
+
+
+@pytest.mark.parametrize(
+    ("row", "change", "reason"),
+    [
+        ("leaf", lambda leaf: leaf.replace(b"telemetry", b"telemetrx"), "signature"),
+        ("leaf", lambda leaf: leaf.replace(b"vehicle-1", b"vehicle-2"), "a leaf"),
+        ("leaf", lambda _: None, "missing"),
+        ("hash", lambda _: bytes(32), "hash of the tree"),
+        ("index", lambda _: None, "index of transactions"),
+        ("checkpoint", lambda note: note.replace(b"wayseal/node-1", b"wayseal/node-9"), "cosignatures"),
+    ],
+)
+def test_an_edited_row_names_its_block(node, made, row, change, reason):
+    receipt = made.receipts[2]
+    position = receipt.batch.proved.proof.position
+    keys = {
+        "leaf": schema.key(schema.LEAF, position),
+        "hash": schema.subtree_key(0, position),
+        "index": schema.TRANSACTION + receipt.batch.id,
+        "checkpoint": schema.key(schema.CHECKPOINT, receipt.checkpoint.size),
+    }
+    edit(node, keys[row], change)
+    found = finding(node)
+    assert found.block == receipt.height and reason in found.reason
+
+
+@pytest.mark.parametrize("party", ["vehicle-1", "insurer"], ids=["removed", "invented"])
+def test_edited_contract_state_is_found(node, made, party):
+    edit(
+        node,
+        schema.STATE + register.parties.prefix + encode_key((party, made.order)),
+        lambda old: None if old else b"\xc3",
+    )
+    assert "state or index" in finding(node).reason
+
+
+@pytest.mark.parametrize("pattern", ["ledger/*.log", "journal/*"])
+def test_a_flipped_bit_in_leveldbs_log_or_the_journal_names_the_block(node, made, pattern):
+    (file,) = (node / "notary").glob(pattern)
+    flip_within(file, made.receipts[2].batch.proved.leaf.signature)
+    assert finding(node).block == made.receipts[2].height
+
+
+def test_a_ledger_that_was_rolled_back_is_found(node, made):
+    shutil.rmtree(node / "notary" / "ledger")
+    shutil.copytree(made.cluster.path / "earlier", node / "notary" / "ledger")
+    assert "rolled back" in finding(node).reason
+
+
+def test_another_networks_store_fails_against_the_auditors_genesis(node):
+    assert ["another network" in each.reason for each in audit(node, make_genesis()).damage] == [True, True]
