@@ -43,7 +43,7 @@ async def test_a_cluster_grows_replaces_a_node_rotates_a_key_and_restarts_with_n
             await cluster.start(node.name)
             await cluster.ready()
     await load.assert_all_there_once(cluster, order)
-    assert voters(cluster) == dict.fromkeys(("key", "notary"), ["node-1", "node-3", "node-4", "node-5", "node-6"])
+    assert voters(cluster) == {chain: ["node-1", "node-3", "node-4", "node-5", "node-6"] for chain in ("key", "notary")}
     async with wayseal.connect(stale) as enterprise:
         (await enterprise.receipt(first.record)).export(tmp_path / "again.tlog-proof")
         (await enterprise.receipt(next(reversed(load.acknowledged)))).export(tmp_path / "after.tlog-proof")
