@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 
+# Tests and the demo start many processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint install clean
 
 demo: $(VENV)/.has-base

@@ -9,7 +9,9 @@ import typer
 from wayseal_cli.commands import (
     access,
     accident,
+    attack,
     bundle,
+    chaos,
     cluster,
     contract,
     evidence,
@@ -51,6 +53,8 @@ for name, named in {
     "governance": governance.app,
     "retention": retention.app,
     "node": node.app,
+    "chaos": chaos.app,
+    "attack": attack.app,
 }.items():
     app.add_typer(named, name=name)
 

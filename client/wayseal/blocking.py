@@ -40,6 +40,8 @@ class BlockingOrders(Twin):
     close = blocking(Orders.close)
     get = blocking(Orders.get)
     mine = blocking(Orders.mine)
+    assigned = blocking(Orders.assigned)
+    standing = blocking(Orders.standing)
     terms = blocking(Orders.terms)
 
 

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import TypeVar
 
 import aiohttp
 
 from wayseal.connection import MAX_ANSWER_BYTES, Connection
-from wayseal.profile import Profile
+from wayseal.profile import Profile, save_trust
 from wayseal_protocol.api import FAILURE_HEADER, Failure
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.handshake import CHALLENGE_LIFETIME_S, MAX_GREETING_BYTES, Ticket, answer_greeting, read_greeting
@@ -23,6 +24,9 @@ _CALM_S = 30.0
 _GREETING_FACTOR = 2
 _SESSION_FACTOR = 4
 """Opening a session can include the node's wait for a leader."""
+
+_pin = lru_cache(maxsize=256)(aiohttp.Fingerprint)
+"""Connections are pooled by the pin's identity, so an equal but new one would open another each time."""
 
 
 class Nodes:
@@ -73,7 +77,7 @@ class Nodes:
         except Refused as error:
             raise Unproved(error.code, error.message) from None
         if self.trust.version != known:
-            self._profile.save_trust(self.trust)
+            save_trust(self._profile.path, self.trust)
         ticket = answer_greeting(greeting, self.trust.entries(node), self._profile.signer)
         self._tickets[node] = (time.monotonic() + CHALLENGE_LIFETIME_S / 2, ticket)
         return ticket
@@ -104,7 +108,7 @@ class Nodes:
             async with asyncio.timeout(_SESSION_FACTOR * self.patience_s):
                 socket = await self._session.ws_connect(
                     self._url(node, "session"),
-                    ssl=aiohttp.Fingerprint(ticket.certificate_sha256),
+                    ssl=_pin(ticket.certificate_sha256),
                     headers=ticket.headers,
                     autoping=False,
                     max_msg_size=MAX_ANSWER_BYTES,
@@ -124,7 +128,7 @@ class Nodes:
         expiry, ticket = self._tickets.get(node, (0, None))
         if ticket is None or expiry < time.monotonic():
             ticket = await self.greet(node)
-        pin = aiohttp.Fingerprint(ticket.certificate_sha256)
+        pin = _pin(ticket.certificate_sha256)
         try:
             async with self._session.request(
                 method, self._url(node, path), data=body, ssl=pin, headers=ticket.headers, allow_redirects=False

@@ -112,6 +112,7 @@ class Profile:
             trust.learn(decode((self.path / _TRANSITIONS).read_bytes(), Transitions, "transitions"))
         return trust
 
-    def save_trust(self, trust: Trust) -> None:
-        with suppress(OSError):
-            write_public(self.path / _TRANSITIONS, encode(trust.transitions))
+
+def save_trust(profile: Path, trust: Trust) -> None:
+    with suppress(OSError, Refused):
+        write_public(profile / _TRANSITIONS, encode(trust.transitions))

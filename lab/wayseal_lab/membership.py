@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from wayseal.profile import save_trust
 from wayseal_lab import founding
 from wayseal_lab.cluster import Cluster, NodeStatus
 from wayseal_lab.founding import ORGANISATIONS
@@ -20,9 +21,14 @@ async def amend(
     first, *others = ORGANISATIONS
     async with cluster.connect(f"{first}-admin") as admin:
         proposal = await admin.governance.propose(add, remove_nodes=remove_nodes, limits=limits)
+        trust = admin.ledger.trust
     while not proposal.passed:
         async with cluster.connect(f"{others.pop(0)}-admin") as admin:
             proposal = await admin.governance.approve(proposal.id)
+            trust = admin.ledger.trust
+    # Members learn of a change from any node that they know. Here all of those may be gone before they next connect.
+    for folder in (cluster.path / "profiles").iterdir():
+        save_trust(folder, trust)
 
 
 def new_node(cluster: Cluster, voting: Mapping[Chain, bool] | None = None) -> Node:

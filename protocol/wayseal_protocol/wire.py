@@ -1,5 +1,6 @@
 """MessagePack structs that are validated as they decode."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
@@ -50,7 +51,7 @@ def decode(data: Bytes | msgspec.Raw, shape: type[T], what: str) -> T:
 def decode_json(text: bytes, shape: type[T], what: str) -> T:
     """Like `decode`, for the JSON files that people handle."""
     try:
-        return msgspec.json.decode(text.decode("utf-8-sig"), type=shape)
+        return msgspec.json.decode(text.removeprefix(BOM_UTF8), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refused("malformed", f"malformed {what}: {error}") from None
 

@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
 
 import aiohttp
 
@@ -17,6 +18,9 @@ UNREACHABLE = (aiohttp.ClientError, OSError, TimeoutError, WaysealError)
 """What a call to a peer may raise."""
 
 _UNACKNOWLEDGED_MS = 5000
+
+_pin = lru_cache(maxsize=256)(aiohttp.Fingerprint)
+"""Connections are pooled by the pin's identity."""
 
 
 def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -65,7 +69,7 @@ class Dialer:
 
     async def socket(self, node: str, path: str) -> aiohttp.ClientWebSocketResponse:
         ticket = await self.greet(node)
-        pin = aiohttp.Fingerprint(ticket.certificate_sha256)
+        pin = _pin(ticket.certificate_sha256)
         timeout = aiohttp.ClientWSTimeout(ws_close=0.2)
         return await self._session.ws_connect(self._url(node, path), ssl=pin, headers=ticket.headers, timeout=timeout)
 
@@ -76,7 +80,7 @@ class Dialer:
         expiry, ticket = self._tickets.get(node, (0, None))
         if ticket is None or expiry < time.monotonic():
             ticket = await self.greet(node)
-        pin = aiohttp.Fingerprint(ticket.certificate_sha256)
+        pin = _pin(ticket.certificate_sha256)
         try:
             async with self._session.request(
                 method, self._url(node, path), data=body, ssl=pin, headers=ticket.headers, allow_redirects=False

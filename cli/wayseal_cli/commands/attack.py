@@ -1,0 +1,5 @@
+"""`wayseal attack`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,5 @@
+"""`wayseal chaos`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")
