@@ -9,7 +9,7 @@ from wayseal.contracts import CallReceipt, ContractEvent, DryRun, disclosure
 from wayseal.governance import Proposal
 from wayseal.profile import Profile
 from wayseal.receipt import Receipt
-from wayseal.recorder import Recorder
+from wayseal.recorder import Recorder, SpoolFull
 from wayseal.records import Description, Record
 from wayseal.verification import Verified, verify
 from wayseal.writer import PartlySubmitted
@@ -45,6 +45,7 @@ __all__ = [
     "Refused",
     "Scope",
     "Signer",
+    "SpoolFull",
     "Unavailable",
     "Unproved",
     "Verified",

@@ -54,7 +54,8 @@ async def bench(
     if "contracts" in chosen:
         speeds = data["contracts"] = await run_contracts(nodes, seconds, started)
         lines += [
-            f"Contract calls a second: {speeds.vm_calls_per_s:,.0f} in the VM, {speeds.cluster_calls_per_s:,.0f} through the cluster",
+            f"Contract calls a second in the VM: {speeds.vm_calls_per_s:,.0f}",
+            f"Contract calls a second through the cluster: {speeds.cluster_calls_per_s:,.0f}",
             f"A contract's compute loop takes {speeds.compute_times_cpython:.1f} times CPython's time",
         ]
     if "failover" in chosen and (nodes > 2 or workloads):
