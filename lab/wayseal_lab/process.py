@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,9 +22,6 @@ class NodeProcess:
         self.log_file = folder / "node.log"
         self._pid_file = folder / "node.pid"
 
-    def _command(self) -> list[str]:
-        return ["-P", "-m", "wayseal_node", str(self.folder)]
-
     def find(self) -> psutil.Process | None:
         try:
             process = psutil.Process(int(self._pid_file.read_text()))
@@ -38,12 +36,12 @@ class NodeProcess:
         process = self.find()
         return process.pid if process else None
 
-    def start(self) -> None:
-        """The node outlives this process, in a session of its own."""
+    def start(self, module: str = "wayseal_node", arguments: Sequence[str] = ()) -> None:
+        """Run `python -m MODULE ARGUMENTS FOLDER`. The node outlives this process, in a session of its own."""
         if self.find():
             return
         with self.log_file.open("ab") as log, warnings.catch_warnings(action="ignore", category=ResourceWarning):
-            command = [sys.executable, *self._command()]
+            command = [sys.executable, "-P", "-m", module, *arguments, str(self.folder)]
             pid = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             ).pid
