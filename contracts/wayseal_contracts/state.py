@@ -53,10 +53,6 @@ class State:
             at, limit = at + 1, limit - (value is not None)
         return pending
 
-    def deletions(self, start: bytes, stop: bytes, limit: int) -> int:
-        """How many pending deletions that scan has to step over."""
-        return [*self._pending(start, stop, limit).values()].count(None)
-
     def scan(self, start: bytes, stop: bytes, limit: int) -> Rows:
         pending = self._pending(start, stop, limit)
         stored = self._store.scan(start, stop, limit + [*pending.values()].count(None))

@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import msgpack
 import pytest
@@ -12,6 +13,7 @@ from tests.vm.programs import contract, function
 from wayseal_contracts.builtin import hosting
 from wayseal_contracts.state import EmptyStore, State
 from wayseal_contracts.testing import Refused, Sandbox
+from wayseal_contracts.vm import key_order
 
 STORE = contract("""
     rows = Map[tuple[str, int], int]()
@@ -135,6 +137,32 @@ def test_a_scan_sees_pending_writes_and_not_those_rolled_back(steps):
                 state.scan(b"\1", b"\x08", number)
                 == sorted(r for r in model.items() if r[1] and 1 <= r[0][0] < 8)[:number]
             )
+
+
+def test_a_large_map_stays_in_order_and_leaves_nothing_behind(monkeypatch):
+    monkeypatch.setattr(key_order, "_PAGE_KEYS", 4)
+    sandbox, random, model = Sandbox(), Random(1), set()
+    store = sandbox.deploy(STORE)
+    rows_before = len(sandbox.state.writes)
+    for step in range(4000):
+        # Filling up, then emptying out, twice.
+        number, is_put = random.randrange(300), random.random() < (0.9 if step // 1000 % 2 == 0 else 0.05)
+        store.call("put", "a", number, 1 if is_put else None)
+        (model.add if is_put else model.discard)(number)
+        after = random.randrange(-1, 300)
+        assert [key[1] for key, _ in store.view("page", "a", after, 6)] == sorted(n for n in model if n > after)[:6]
+    for number in model:
+        store.call("put", "a", number, None)
+    assert sum(value is not None for value in sandbox.state.writes.values()) == rows_before + 1
+
+
+def test_a_scan_never_has_the_store_step_over_deleted_rows(sandbox, store, monkeypatch):
+    for number, value in [*((number, 1) for number in range(100)), *((number, None) for number in range(99))]:
+        store.call("put", "a", number, value)
+    monkeypatch.delattr(State, "scan")
+    found = store.call("page", "a", None, 5)
+    assert found.result == [[["a", 99], 1]]
+    assert found.gas < 3000
 
 
 def test_scans_keys_and_events_have_limits(sandbox, store):

@@ -9,7 +9,7 @@ import pytest
 from tests.vm.programs import contract, function
 from wayseal_contracts.testing import Refused, Sandbox
 from wayseal_lab.bench.costly import COSTLY, SINK
-from wayseal_protocol.gas import DEFAULT_CALL_GAS
+from wayseal_protocol.gas import DEFAULT_CALL_GAS, MAX_GAS
 
 
 def spend(source, name, gas=DEFAULT_CALL_GAS):
@@ -82,8 +82,9 @@ def test_one_step_is_paid_for_before_it_is_taken(step):
 )
 def test_everyday_work_costs_gas_in_proportion(body):
     source = f"rows = Map[int, int]()\n@export\ndef f(n: int) -> None:\n    d, xs = {{}}, []\n    {body}"
-    small, large = (Sandbox().deploy(contract(source)).call("f", n).gas for n in (1000, 10_000))
-    assert 8 * small < large < 11 * small
+    small, large = (Sandbox(MAX_GAS).deploy(contract(source)).call("f", n).gas for n in (1000, 10_000))
+    # A map's tree gains a level on the way.
+    assert 8 * small < large < (14 if "rows" in body else 11) * small
 
 
 def test_no_depth_of_calls_makes_the_host_map_memory_for_each():

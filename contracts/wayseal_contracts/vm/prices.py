@@ -31,6 +31,7 @@ ARGUMENT_BYTE = 12
 READ = 200
 SCAN = 600
 ROW = 80
+"""For a built-in's scan of the store. A map's scan pays for each page and row as a read."""
 WRITE = 400
 EVENT = 300
 KEPT_BYTE = 4

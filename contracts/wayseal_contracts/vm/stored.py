@@ -1,9 +1,11 @@
 """A contract's declared variables and maps. Each read gives a copy, and each write is checked against the type."""
 
+from itertools import islice
 from typing import NamedTuple
 
-from wayseal_contracts.keycode import decode_key, encode_key, prefix_end
+from wayseal_contracts.keycode import decode_key, encode_key
 from wayseal_contracts.vm import boundary, prices
+from wayseal_contracts.vm.key_order import KeyOrder
 from wayseal_contracts.vm.machine import Machine
 from wayseal_contracts.vm.meter import Fault
 from wayseal_contracts.vm.natives import Natives
@@ -81,37 +83,45 @@ def get_row(machine: Machine, stored: Stored, key: Value) -> Value:
     return value
 
 
-def has_row(machine: Machine, stored: Stored, key: Value) -> bool:
-    data = _load(machine, stored, _encode(machine, stored, key))
+def _exists(machine: Machine, stored: Stored, key: bytes) -> bool:
+    data = _load(machine, stored, key)
     machine.charge(len(data or b"") // 16)
     return data is not None
 
 
+def has_row(machine: Machine, stored: Stored, key: Value) -> bool:
+    return _exists(machine, stored, _encode(machine, stored, key))
+
+
 def set_row(machine: Machine, stored: Stored, key: Value, value: Value) -> None:
-    encoded = _encode(machine, stored, key)
+    is_new = not _exists(machine, stored, encoded := _encode(machine, stored, key))
     _store(machine, stored, encoded, boundary.write(machine, value, stored.value, f"a value of {stored.name}"))
+    if is_new:
+        KeyOrder(machine, stored.prefix).add(encoded)
 
 
 def delete_row(machine: Machine, stored: Stored, key: Value) -> None:
-    if not has_row(machine, stored, key):
+    if not _exists(machine, stored, encoded := _encode(machine, stored, key)):
         raise missing(key)
-    _store(machine, stored, _encode(machine, stored, key), None)
+    _store(machine, stored, encoded, None)
+    KeyOrder(machine, stored.prefix).remove(encoded)
 
 
-@MAP_METHODS.add(price=prices.SCAN)
+@MAP_METHODS.add(price=2 * prices.CONVERSION)
 def _scan(machine: Machine, stored: Value, /, limit: int, *, after: Value = None, prefix: Value = None) -> Value:
     if not 0 <= limit <= PAGE_ROWS:
         raise Fault("too-large", f"a scan takes 0 to {PAGE_ROWS} rows; go on from the last key with `after`")
-    is_row, table = stored.key.kind == "row", machine.prefix + stored.prefix
+    is_row = stored.key.kind == "row"
     if prefix is not None and not is_row:
         raise Fault("wrong-type", "only a map with tuples as keys can be scanned by prefix")
-    group = table + (b"" if prefix is None else _encode(machine, stored, prefix, whole=False))
-    start = group if after is None else max(group, table + _encode(machine, stored, after) + b"\x00")
-    stop, state, found = prefix_end(group), machine.call.state, []
-    machine.charge(prices.ROW * (limit + state.deletions(start, stop, limit)))
-    for key, data in state.scan(start, stop, limit):
-        machine.charge(len(key) // 2)
-        parts = decode_key(key[len(table) :])
-        machine.charge(prices.CONVERSION * len(parts))
+    group = b"" if prefix is None else _encode(machine, stored, prefix, whole=False)
+    start = group if after is None else max(group, _encode(machine, stored, after) + b"\x00")
+    found = []
+    for key in islice(KeyOrder(machine, stored.prefix).keys_from(start), limit):
+        if not key.startswith(group):
+            break
+        parts, data = decode_key(key), _load(machine, stored, key)
+        assert data is not None
+        machine.charge(len(key) // 2 + prices.CONVERSION * len(parts))
         found.append((parts if is_row else parts[0], boundary.read(machine, data, stored.value)))
     return found

@@ -91,7 +91,7 @@ _LOOPS = {
     "writing large values": ("xs = [[]] * 10_000", "cell.set(xs)"),
     "reading large values": ("cell.set([[]] * 10_000)", "cell.get()"),
     "scanning": ("for i in range(256): rows[i] = i", "rows.scan(256)"),
-    "scanning deletions": ("for i in range(800):\n  rows[i] = i; del rows[i]", "rows.scan(1)"),
+    "scanning deletions": ("for i in range(200):\n  rows[i] = i; del rows[i]", "rows.scan(1)"),
     "lookups": ("", "call_contract('members', 'member', 'insurer')"),
     "colliding keys in events": ("d = {i * (2**61 - 1): 0 for i in range(1400)}", "call_contract('sink', 'take', d)"),
     "calling contracts": ("", "call_contract('sink', 'take', {})"),
