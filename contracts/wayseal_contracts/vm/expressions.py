@@ -119,7 +119,8 @@ def _sequence(scope: Scope, node: Node) -> Code:
         with scope.nested(part, is_spread):
             parts.append((compile_items(scope, part.parts[0]) if is_spread else scope.compile(part), is_spread))
         scope.price += 1 + 2 * prices.CONTAINER * is_spread
-    scope.price += prices.CONTAINER
+    # A list that is kept costs the host's collector more than it cost to make.
+    scope.price += prices.CONTAINER * (2 if is_tuple else 3)
 
     def run(frame: Frame) -> Value:
         items = []
