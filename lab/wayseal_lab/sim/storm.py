@@ -19,7 +19,7 @@ from wayseal_node.replica.host import TICK_MS
 _STORM_MS = 3000
 _MAX_WAITING = 8
 _MAX_MACHINES = 6
-_AMBUSH_ODDS = {"inherited": 2, "elected": 1, "proposed": 0.4, "voted": 0.15, "committed": 0.2, "acknowledged": 0.1}
+_AMBUSH_ODDS = {"inherited": 2, "elected": 1, "proposed": 0.6, "voted": 0.15, "committed": 0.2, "acknowledged": 0.1}
 
 
 def draw_simulation(world: World) -> Simulation:
@@ -33,7 +33,7 @@ def draw_simulation(world: World) -> Simulation:
         election_ticks,
         haste_ticks,
         message_weight=choice([1, 1, 10_000, 2 << 20]),
-        in_flight_messages=choice([1, 2, 64]),
+        in_flight_messages=choice([1, 1, 3, 64]),
         keep_entries=choice([0, 2, 256]),
     )
     build = Build(settings, choice([2000, 1 << 20]), choice([1, 3, 8]))
@@ -58,7 +58,10 @@ class Storm:
         ]
         self._faults = random.sample(faults, random.randint(2, 8))
         self._ambush = random.choice([0, 0.2, 0.5, 0.7])
-        self._ambushes = random.sample([self._isolate, self._isolate, self._crash, self._clog, self._pause], 2)
+        self._ambushes = random.sample([self._isolate, self._exile, self._crash, self._clog, self._pause], 2)
+        # Where entries travel one at a time, a new leader can be stopped between an inherited entry and its own.
+        if sim.build.settings.message_weight == sim.build.settings.in_flight_messages == 1 and world.chance(0.5):
+            self._faults, self._ambushes, self._ambush = self._faults[:1], [self._exile], 0.5
         self._outage_ms = random.choice([100, 200, 400])
         sim.clients.patience_ms = random.choice([30, 150, 400])
         sim.referee.on_moment = self._on_moment
@@ -98,7 +101,7 @@ class Storm:
 
     def _on_moment(self, moment: str, name: str) -> None:
         if self._world.chance(self._ambush * _AMBUSH_ODDS[moment]):
-            delay_ms = self._random.choice([0, 0, self._random.uniform(0, 15)])
+            delay_ms = self._random.choice([0, 0, 0, self._random.uniform(0, 15)])
             self._soon(delay_ms, self._random.choice(self._ambushes), self._sim.machines[name])
         if moment in ("acknowledged", "elected"):
             self._soon(0, self._ask_who_may_not_know, name if moment == "acknowledged" else None)
@@ -157,6 +160,12 @@ class Storm:
         if self._world.chance(0.6):
             machine.reset_connections()
         self._undo(self._mend, names)
+
+    def _exile(self, machine: Machine) -> None:
+        """The last one returns as this one goes, so leaders keep changing with logs that others never saw."""
+        self._mend(list(self._sim.machines))
+        self._sim.isolate(machine.name)
+        machine.reset_connections()
 
     def _cut_links(self, machine: Machine) -> None:
         everyone = list(self._sim.machines)
