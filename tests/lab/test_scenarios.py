@@ -314,6 +314,16 @@ def test_a_leader_whose_clock_runs_far_ahead_is_replaced():
     sim.settle()
 
 
+def test_a_leader_whose_disk_hangs_hands_over():
+    """Its heartbeats need no disk, so no follower would ever stand against it."""
+    sim = Stage(3)
+    sim["n1"].job_ms = 1e12
+    sim.write("n2")
+    assert sim.reached["stalled stores"] and sim.is_led_by("n2", "n3")
+    sim["n1"].stop(power_cut=True)
+    sim.settle()
+
+
 def test_the_organisations_recover_from_the_loss_of_a_quorum():
     sim = Stage(3)
     old_receipt = sim.write("n1", 3).proof

@@ -10,10 +10,12 @@ from nacl import bindings
 
 from wayseal_cli.main import main
 from wayseal_consensus.raft import Raft
+from wayseal_contracts import runtime
 from wayseal_lab.sim import cast, signatures
 from wayseal_lab.sim.history import History
 from wayseal_lab.sim.seeds import run_seed, run_seeds
 from wayseal_lab.sim.world import Violation
+from wayseal_protocol.gas import DEFAULT_BLOCK_GAS
 from wayseal_protocol.keys import is_signed
 
 FAULTS = {
@@ -31,6 +33,20 @@ def test_three_hundred_seeds_break_no_rule_and_reach_every_fault():
     report = run_seeds(range(1, 301))
     assert (report.runs, report.findings) == (300, [])
     assert not {name for name in FAULTS | CONSEQUENCES if report.seeds_reaching[name] < 10}
+
+
+def test_seeds_break_no_rule_when_blocks_run_out_of_gas(monkeypatch):
+    """Built-in calls use none. Here the price depends on the block, so the leader's trial often misjudges it."""
+    run = runtime._run
+
+    def run_dearly(call, *arguments):
+        call.gas = call.block.height % 2 * DEFAULT_BLOCK_GAS
+        return run(call, *arguments)
+
+    monkeypatch.setattr(runtime, "_run", run_dearly)
+    report = run_seeds(range(1, 61))
+    assert not report.findings
+    assert report.reached["transactions deferred"] >= 10
 
 
 def trace_of(seed):

@@ -28,6 +28,8 @@ T = TypeVar("T")
 _Step = tuple[Callable[..., None], tuple[object, ...]]
 
 _REOPEN_MS = 300
+_HONEST_ALARMS = {"bad_block": "blocks refused", "store_stalled": "stalled stores"}
+"""Those that a wrong clock or a bad disk can cause, and what each counts as."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,9 +175,9 @@ class Process:
         self._sim.referee.check_note(self.name, self.replica.cosigning.receipted.note)
 
     def alarm(self, event: str, **details: object) -> None:
-        if event != "bad_block":
+        if event not in _HONEST_ALARMS:
             raise Violation("no-false-alarm", f"nobody lies, but {self.name} reports {event}: {details}")
-        self._world.reach("blocks refused", self.name, f"refuses a block of {details['peer']}: {details['reason']}")
+        self._world.reach(_HONEST_ALARMS[event], self.name, f"reports {event}: {details}")
 
     # Driving it.
 

@@ -191,9 +191,11 @@ class Referee:
     # The ledger.
 
     def applied(self, process: "Process", blocks: list[Applied]) -> None:
-        for block, transactions, _, _ in blocks:
+        for block, transactions, deferred, _ in blocks:
             if block.height not in self.blocks:
                 self._world.reach("blocks", process.name, f"applies block {block.height}, to leaf {block.size - 1}")
+                if deferred:
+                    self._world.reach("transactions deferred")
             self._agree(process.name, block)
             for recorded in transactions:
                 first = self.recorded.setdefault(recorded.id, recorded).position

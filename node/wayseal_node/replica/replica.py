@@ -26,6 +26,7 @@ from wayseal_protocol.limits import MAX_CLOCK_LEAD_MS
 from wayseal_protocol.transaction import check_transaction
 
 _SHUN_TICKS = 5000 // TICK_MS
+_PROBE_TICKS = 5000 // TICK_MS
 _MAX_LOG_WEIGHT = 64 << 20
 _MAX_TERM_LEAD = 1000
 _FROM_A_VOTER = (messages.Append, messages.Heartbeat, messages.VoteRequest, messages.ReadReply, messages.Invite)
@@ -48,6 +49,7 @@ class Replica:
         )
         self._handover = Handover(self.raft, keyring, store.ledger, self.execution, self.intake, host)
         self._writing = False
+        self._probing = False
         self._tick = 0
         self._shunned: dict[str, int] = {}
         self._heeded: dict[str, int] = {}
@@ -59,6 +61,21 @@ class Replica:
         self.cosigning.tick()
         self.intake.tick()
         self._handover.tick()
+        if self._tick % _PROBE_TICKS == 0:
+            self._probe_store()
+
+    def _probe_store(self) -> None:
+        """Heartbeats need no disk, so nobody would stand against a leader whose disk hangs."""
+        if leading := self.raft.leading:
+            if self._probing:
+                self._host.alarm("store_stalled", seconds=_PROBE_TICKS * TICK_MS // 1000)
+                leading.hand_over(None)
+            else:
+                self._probing = True
+                self._host.run(lambda: None, self._probed)
+
+    def _probed(self, _: None) -> None:
+        self._probing = False
 
     def receive(self, sender: str, message: Message) -> None:
         if self._shunned and self._shunned.get(sender, 0) > self._tick:
