@@ -107,3 +107,12 @@ async def send(client, node, method, path, body=b""):
 
     async with client.ledger.nodes.request(node, method, path, once() if body else None) as response:
         return await response.read()
+
+
+async def erase(cluster, order, batch=None):
+    async with cluster.connect("platform-admin") as admin:
+        erasure = await admin.retention.propose_erasure(order, "retention is over", batch=batch)
+    for name in ("enterprise", "insurer"):
+        async with cluster.connect(f"{name}-admin") as admin:
+            erasure = await admin.retention.approve_erasure(erasure.id)
+    assert erasure.status == "erased"

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import wayseal
-from tests.clusters import assert_sound, ciphertext_sample, eventually, files_holding, flip, send, signed_batch
+from tests.clusters import assert_sound, ciphertext_sample, erase, eventually, files_holding, flip, send, signed_batch
 from wayseal import Refused, Unavailable
 from wayseal_lab.cluster import Cluster
 from wayseal_lab.membership import admit, new_node
@@ -163,15 +163,6 @@ async def test_a_full_disk_refuses_writes_cleanly_even_across_a_restart_and_reco
         assert audit(node.folder).damage == []
     finally:
         await cluster.down(kill=True)
-
-
-async def erase(cluster, order, batch=None):
-    async with cluster.connect("platform-admin") as admin:
-        erasure = await admin.retention.propose_erasure(order, "retention is over", batch=batch)
-    for name in ("enterprise", "insurer"):
-        async with cluster.connect(f"{name}-admin") as admin:
-            erasure = await admin.retention.approve_erasure(erasure.id)
-    assert erasure.status == "erased"
 
 
 async def test_erased_bytes_leave_every_disk_and_nothing_brings_them_back(filled, cli, tmp_path):

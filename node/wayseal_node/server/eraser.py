@@ -7,8 +7,10 @@ from itertools import islice
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.transfers import want
 from wayseal_node.store import erasure, schema
+from wayseal_node.store.bucket import TieredFolder
 from wayseal_node.store.database import all_rows
 from wayseal_node.store.frames import Place
+from wayseal_node.store.journal import segment_name
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.errors import Unavailable
@@ -74,6 +76,8 @@ async def sweep(running: RunningChain, applied: Place, *, everything: bool = Fal
         if segment <= applied.segment and (everything or segment >= swept or segment in dirty):
             for span in await running.read(partial(erasure.sweep, journal, segment=segment, applied=applied)):
                 await _repair(running, segment, span)
+            if isinstance(journal.folder, TieredFolder):
+                await asyncio.to_thread(journal.folder.refresh, segment_name(segment))
             await running.change({schema.key(schema.DIRTY, segment): None})
     await running.change({schema.SWEPT: applied.segment.to_bytes(8)})
 

@@ -115,7 +115,7 @@ class Transfers:
                 while chunk := await thread.run(partial(next, chunks, b"")):
                     yield chunk
             except (Damage, FileNotFoundError) as error:
-                if isinstance(error, Damage) or named.place:
+                if isinstance(error, Damage) or await thread.run(partial(running.store.payloads.holds, named)):
                     await self.discard(running, named)
                 raise Unavailable("not-held", "this node has no sound copy of the payload yet") from None
             finally:

@@ -1,7 +1,7 @@
 """Keeping finished files in an S3-compatible store, with a small marker on the local disk in place of each."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from hashlib import sha256
 from threading import Lock
@@ -54,7 +54,7 @@ class Bucket:
             self._store.put(name, pieces, chunk_size=max(_PIECE_BYTES, size // _MAX_PARTS), max_concurrency=2)
 
     def delete(self, name: str) -> None:
-        with self._calling():
+        with self._calling(), suppress(FileNotFoundError):
             self._store.delete(name)
 
 
@@ -146,6 +146,11 @@ class TieredFolder:
                 self.bucket.delete(name)
                 self.local.remove(name + MARKER)
             self.local.remove(name)
+
+    def refresh(self, name: str) -> None:
+        """If the file has been brought back and changed, the bucket must not keep the older bytes."""
+        if (self.local.path / (name + MARKER)).exists() and (self.local.path / name).exists():
+            self.offload(name)
 
     def local_names(self) -> list[str]:
         return [name for name in self.local.names() if not name.endswith(MARKER)]
