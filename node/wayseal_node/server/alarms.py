@@ -4,6 +4,7 @@ import time
 
 import structlog
 
+_EVENTS = ("damage_found", "disk_failed", "store_stalled", "bucket_failed", "fork", "bad_block", "bad_checkpoint")
 _QUIET_S = 5.0
 
 log = structlog.get_logger()
@@ -11,7 +12,7 @@ log = structlog.get_logger()
 
 class Alarms:
     def __init__(self) -> None:
-        self.counts = dict.fromkeys(("damage_found", "disk_failed", "fork", "bad_block", "bad_checkpoint"), 0)
+        self.counts = dict.fromkeys(_EVENTS, 0)
         self._logged_at: dict[tuple[str, object], float] = {}
 
     def sound(self, event: str, **details: object) -> None:
