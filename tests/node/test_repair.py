@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-import sys
+from contextlib import suppress
 
 import pytest
 
@@ -128,6 +128,11 @@ def fill(path):
             file.write(bytes(1 << 20))
 
 
+async def is_healthy(cluster):
+    with suppress(Unavailable):
+        return await ask_node(cluster.nodes[0].folder, "GET", "/v1/health")
+
+
 async def test_a_full_disk_refuses_writes_cleanly_even_across_a_restart_and_recovers(small_disk):
     cluster = await Cluster.up(small_disk / "c", nodes=1)
     try:
@@ -145,21 +150,17 @@ async def test_a_full_disk_refuses_writes_cleanly_even_across_a_restart_and_reco
                 await enterprise.orders.request("x" * 100_000)
             await node.stop(kill=True)
             fill(ballast)
-            node.log_file.unlink()
-            node.log_file.symlink_to(small_disk.parent / "log")
-            ballast.rename(small_disk / "kept")
-            running = subprocess.Popen(
-                [sys.executable, "-m", "wayseal_node", node.folder], stderr=node.log_file.open("w")
-            )
-            try:
-                await eventually(lambda: has_said(node, "disk_failed"))
-                (small_disk / "kept").unlink()
-                vehicle.ledger.failover.timeout_s = enterprise.ledger.failover.timeout_s = 60
-                written.append((await vehicle.submit(order, b"x")).record)
-                assert [record.id async for record in enterprise.query(order)] == written
-            finally:
-                running.terminate()
-                assert running.wait() == 0
+            (node.folder / "node.pid").symlink_to(small_disk.parent / "pid")
+            node.start()
+            # Its log is on the full disk too, so only the API can say that it is up and cannot open its chains.
+            await eventually(lambda: is_healthy(cluster))
+            with pytest.raises(Unavailable):
+                await vehicle.submit(order, b"x")
+            ballast.unlink()
+            vehicle.ledger.failover.timeout_s = enterprise.ledger.failover.timeout_s = 300
+            written.append((await vehicle.submit(order, b"x")).record)
+            assert [record.id async for record in enterprise.query(order)] == written
+        await cluster.down()
         assert audit(node.folder).damage == []
     finally:
         await cluster.down(kill=True)

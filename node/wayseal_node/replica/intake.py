@@ -3,6 +3,8 @@
 Each node first looks for it in its own ledger. If it is new, a follower forwards it, and the leader tries it out and
 proposes it. Either way the node that was asked waits to see it in a block of its own ledger, then for a checkpoint
 over that block. Anything unfinished starts again when the leader changes; execution skips a second copy.
+
+A follower passes on no refusal that its own ledger does not bear out, and shuns a leader that keeps to one.
 """
 
 from collections.abc import Callable
@@ -33,6 +35,8 @@ _BLOCKS_IN_FLIGHT = 2
 """While these are replicated, arrivals gather into the next. That is the group commit."""
 _FORWARD_AGAIN_TICKS = 2000 // TICK_MS
 _GIVE_UP_TICKS = 10_000 // TICK_MS
+_MAX_SNUBS = 3
+"""One can be a race with a change of state, or a lost message."""
 
 
 class _Stage(Enum):
@@ -54,6 +58,9 @@ class _Pending:
     replies: list[Reply] = field(default_factory=list)
     forwarders: tuple[str, ...] = ()
     forwarded_tick: int = 0
+    declines: int = 0
+    silences: int = 0
+    """How often this leader has refused it, and how often it has not answered."""
     state_is_current: bool = False
     """A refusal is final only from a ledger that holds all that was committed when the transaction arrived."""
     position: int = 0
@@ -73,6 +80,7 @@ class Intake:
         barriers: Barriers,
         host: Host,
         receipted: Callable[[], Receipted],
+        shun: Callable[[str, str, str], None],
     ) -> None:
         self._raft = raft
         self._ledger = ledger
@@ -80,6 +88,7 @@ class Intake:
         self._barriers = barriers
         self._host = host
         self._receipted = receipted
+        self._shun = shun
         self._tick = 0
         self._leader: tuple[int, str | None] = (0, None)
         self._pending: dict[bytes, _Pending] = {}
@@ -112,7 +121,11 @@ class Intake:
         if isinstance(message, Declined):
             pending = self._pending.get(message.transaction)
             if pending and pending.stage is _Stage.FORWARDED and sender == self._raft.leader:
-                self._finish(pending, message.failure.error())
+                if message.failure.retry:
+                    self._finish(pending, message.failure.error())
+                else:
+                    pending.declines += 1
+                    self._doubt(pending, 0)
         elif self._raft.leading:
             for transaction in message.transactions:
                 try:
@@ -150,8 +163,12 @@ class Intake:
             if waited > LEADERLESS_TICKS and self._raft.leader is None:
                 self._finish(pending, no_leader())
             elif waited > _GIVE_UP_TICKS:
+                if pending.silences >= _MAX_SNUBS and pending.stage is not _Stage.RECORDED:
+                    # An overloaded leader looks the same, so it is not shunned for this.
+                    self._host.alarm("unanswered", peer=self._raft.leader, transaction=pending.offer.id.hex())
                 self._finish(pending, Unavailable("stalled", "the chain gave no receipt in time"))
             elif pending.stage is _Stage.FORWARDED and self._tick - pending.forwarded_tick > _FORWARD_AGAIN_TICKS:
+                pending.silences += 1
                 self._requeue(pending)
 
     def flush(self) -> None:
@@ -159,7 +176,7 @@ class Intake:
         if self._leader != (raft.term, raft.leader):
             self._leader = (raft.term, raft.leader)
             for pending in list(self._pending.values()):
-                pending.forwarders, pending.state_is_current = (), False
+                pending.forwarders, pending.state_is_current, pending.declines, pending.silences = (), False, 0, 0
                 if not pending.replies:
                     self._finish(pending, None)
                 elif pending.stage is not _Stage.RECORDED:
@@ -180,22 +197,24 @@ class Intake:
             pending.stage = _Stage.EXAMINING
             del self._queue[pending.offer.id]
         self._examining = True
-        job = partial(self._examine, [each.offer for each in batch], self._host.now_ms() if raft.leading else None)
+        offers = [(each.offer, bool(raft.leading or each.declines)) for each in batch]
+        job = partial(self._examine, offers, self._host.now_ms())
         self._host.run(job, partial(self._examined, batch, self._leader))
 
-    def _examine(self, offers: list[Offer], time_ms: int | None) -> list[_Finding]:
-        """On the store's thread. With a time, also try out the new ones."""
+    def _examine(self, offers: list[tuple[Offer, bool]], time_ms: int) -> list[_Finding]:
+        """On the store's thread. Each offer comes with whether to try it out if it is new."""
         ledger, findings, new = self._ledger, list[_Finding](), []
-        for at, offer in enumerate(offers):
+        for at, (offer, try_out) in enumerate(offers):
             position = ledger.position(offer.id)
             if position is None:
                 findings.append(None)
-                new.append(at)
+                if try_out:
+                    new.append(at)
             else:
                 proofs = ledger.proofs([position])
                 findings.append(proofs[0] if proofs else (position, ledger.leaf(position)))
-        if time_ms is not None:
-            tried = ledger.try_out([offers[at] for at in new], time_ms)
+        if new:
+            tried = ledger.try_out([offers[at][0] for at in new], time_ms)
             for count, at in enumerate(new):
                 findings[at] = tried[count] if count < len(tried) else "later"
         return findings
@@ -213,13 +232,16 @@ class Intake:
                 self._record(pending, *finding)
             elif not unchanged or finding == "later":
                 self._requeue(pending)
+            elif finding is None and pending.declines >= _MAX_SNUBS and pending.state_is_current and leader[1]:
+                reason = f"the leader keeps refusing transaction {pending.offer.id.hex()}, which this ledger admits"
+                self._finish(pending, Unavailable("censored", reason))
+                self._shun(leader[1], "censorship", reason)
             elif finding is None:
                 new.append(pending)
             elif pending.state_is_current:
                 self._finish(pending, finding)
             else:
-                pending.stage = _Stage.DOUBTED
-                self._barriers.add(partial(self._try_again, pending), raft.log.last_index + bool(new))
+                self._doubt(pending, raft.log.last_index + bool(new) if raft.leading else 0)
         if new:
             self._send_on(new)
         self.release()
@@ -232,6 +254,10 @@ class Intake:
             raft.propose(Proposal(self._host.now_ms(), transactions), sum([pending.weight for pending in batch]))
         elif raft.leader:
             self._host.send(raft.leader, Forward(transactions))
+
+    def _doubt(self, pending: _Pending, height: int) -> None:
+        pending.stage = _Stage.DOUBTED
+        self._barriers.add(partial(self._try_again, pending), height)
 
     def _try_again(self, pending: _Pending, error: Unavailable | None) -> None:
         if pending.stage is _Stage.DOUBTED:

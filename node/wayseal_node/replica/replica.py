@@ -45,7 +45,7 @@ class Replica:
         witness = Witness(name, keyring, store)
         self.cosigning = Cosigning(self.raft, self.execution, witness, host, lambda: self.intake.release())
         self.intake: Intake = Intake(
-            self.raft, store.ledger, self.execution, self.barriers, host, lambda: self.cosigning.receipted
+            self.raft, store.ledger, self.execution, self.barriers, host, lambda: self.cosigning.receipted, self._shun
         )
         self._handover = Handover(self.raft, keyring, store.ledger, self.execution, self.intake, host)
         self._writing = False
@@ -103,12 +103,21 @@ class Replica:
                 if index > raft.log.commit and raft.log.term(index) != entry.term:
                     self._check_entry(entry, message.term, committed=index <= message.commit)
         except WaysealError as error:
-            # Unheard, it loses its quorum and this node's lease, so that the others can elect someone else.
-            self._shunned[sender] = self._tick + _SHUN_TICKS
-            raft.suspect(sender)
-            self._host.alarm("bad_block", peer=sender, reason=error.message)
+            self._shun(sender, "bad_block", error.message)
             return False
+        last = message.entries[-1]
+        if last.term == message.term and message.previous.index + len(message.entries) > message.commit:
+            # A block that was only long on its way looks the same, so this one is not refused.
+            lag_ms = self._host.now_ms() - last.data.time_ms
+            if lag_ms > MAX_CLOCK_LEAD_MS:
+                self._host.alarm("backdated_block", peer=sender, reason=f"it is dated {lag_ms // 1000:,} s ago")
         return True
+
+    def _shun(self, leader: str, event: str, reason: str) -> None:
+        """Unheard, it loses its quorum and this node's lease, so that the others can elect someone else."""
+        self._shunned[leader] = self._tick + _SHUN_TICKS
+        self.raft.suspect(leader)
+        self._host.alarm(event, peer=leader, reason=reason)
 
     def _heeds(self, archive: str, message: messages.Message) -> bool:
         """A node that stood for election just before it lost its vote follows no leader until the term reaches its own.

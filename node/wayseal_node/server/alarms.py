@@ -4,7 +4,18 @@ import time
 
 import structlog
 
-_EVENTS = ("damage_found", "disk_failed", "store_stalled", "bucket_failed", "fork", "bad_block", "bad_checkpoint")
+_EVENTS = (
+    "damage_found",
+    "disk_failed",
+    "store_stalled",
+    "bucket_failed",
+    "fork",
+    "bad_block",
+    "bad_checkpoint",
+    "censorship",
+    "unanswered",
+    "backdated_block",
+)
 _QUIET_S = 5.0
 
 log = structlog.get_logger()

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 import sys
@@ -12,12 +11,12 @@ from pathlib import Path
 import structlog
 import uvloop
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from wayseal_node.home import Home
 from wayseal_node.server.chains import Chains, Duty
 from wayseal_node.server.dialer import Dialer
 from wayseal_node.server.keeper import Keeper
+from wayseal_node.server.logs import configure_logs
 from wayseal_node.server.metrics import Metrics
 from wayseal_node.server.operator import Operator
 from wayseal_node.server.peers import Peers
@@ -32,20 +31,6 @@ from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
 from wayseal_protocol.limits import CHUNK_BYTES
 
 log = structlog.get_logger()
-
-
-def _configure_logs(level: str) -> None:
-    renderer = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
-    structlog.configure(
-        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=True,
-    )
-    # aiohttp would print a traceback for each stranger's malformed request.
-    logging.getLogger("aiohttp.server").addFilter(
-        lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-    )
 
 
 async def serve(standing: Standing, stop: asyncio.Event) -> None:
@@ -109,7 +94,7 @@ async def _serve_until_signalled(standing: Standing) -> None:
 
 def run_node(path: Path, passphrase: str | None = None) -> None:
     home = Home(path)
-    _configure_logs(home.config().log_level)
+    configure_logs(home.config().log_level)
     with home.locked():
         standing = Standing(home, passphrase or os.environ.get(PASSPHRASE_VARIABLE))
         # The disk's thread takes the interpreter's lock several times for each write, and waits this long at worst.

@@ -61,8 +61,11 @@ class Standing:
         keys = self.keyring.of(entry) or self.keyring.generations[-1]
         if keys.tls_key != self.keys.tls_key or not self.certificate:
             self.certificate = tls.load_key(self.tls, self.name, keys.tls_seed)
+            file, text = self.home.certificate_file, DER_cert_to_PEM_cert(self.certificate)
+            # Left alone if it is right, since a full disk might not take it again.
             with suppress(OSError):
-                self.home.certificate_file.write_text(DER_cert_to_PEM_cert(self.certificate))
+                if not file.exists() or file.read_text() != text:
+                    file.write_text(text)
         self.keys = keys
         self._retire_keys()
         self.signals.fire(CHANGED)

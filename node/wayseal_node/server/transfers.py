@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from aiohttp import StreamReader
 
@@ -14,14 +14,13 @@ from wayseal_node.errors import Damage
 from wayseal_node.server.chains import Chains
 from wayseal_node.server.running import WANTED, RunningChain
 from wayseal_node.store import schema
-from wayseal_node.store.partial import PartialFile, received_bytes
+from wayseal_node.store.partial import PartialFile, Source, received_bytes
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.errors import Unavailable
 from wayseal_protocol.limits import CHUNK_BYTES
 
 T = TypeVar("T")
-Source = Literal["upload", "fetch"]
 
 MAX_TRANSFERS = 64
 _SILENCE_S = 30

@@ -2,12 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from wayseal_node.store.folder import DiskFile, make_directory, sync_directory
-from wayseal_protocol.errors import Unproved
+from wayseal_protocol.errors import Unavailable, Unproved
 from wayseal_protocol.limits import CHUNK_BYTES
 from wayseal_protocol.payload import PayloadHasher, PayloadRef
 from wayseal_protocol.wire import Bytes
+
+Source = Literal["upload", "fetch"]
+SOURCES: tuple[Source, ...] = ("upload", "fetch")
 
 _SYNC_BYTES = 8 << 20
 """One sync of a whole large file would hold up the journal's syncs on the same disk."""
@@ -45,6 +49,8 @@ class PartialFile:
             self._synced = self._hasher.size
 
     def finish(self, target: Path) -> None:
+        if not self._path.exists():
+            raise Unavailable("superseded", "the payload has meanwhile come another way, or has been erased")
         if self._hasher.finish() != self._ref.digest:
             self._path.unlink()
             raise Unproved("bad-payload", "the payload does not match the digest in its header")
@@ -52,6 +58,9 @@ class PartialFile:
         self._file.sync()
         self._path.replace(target)
         sync_directory(target.parent)
+        # An upload that broke off here is of no more use once the payload has come from a peer, and the reverse.
+        for source in SOURCES:
+            target.with_suffix(f".{source}").unlink(missing_ok=True)
 
     def close(self) -> None:
         self._file.close()

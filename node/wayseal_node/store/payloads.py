@@ -12,6 +12,7 @@ from wayseal_node.errors import Damage
 from wayseal_node.store.folder import Folder
 from wayseal_node.store.frames import Place
 from wayseal_node.store.journal import Journal
+from wayseal_node.store.partial import SOURCES
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.leaf import TransactionLeaf
 from wayseal_protocol.limits import CHUNK_BYTES
@@ -100,5 +101,5 @@ class Payloads:
     def remove_files(self, payloads: Iterable[Named]) -> None:
         """Unfinished transfers too."""
         for named in payloads:
-            for suffix in ("", ".upload", ".fetch"):
+            for suffix in ("", *(f".{source}" for source in SOURCES)):
                 self.files.remove(named.file_name + suffix)
