@@ -28,8 +28,13 @@ T = TypeVar("T")
 _Step = tuple[Callable[..., None], tuple[object, ...]]
 
 _REOPEN_MS = 300
-_HONEST_ALARMS = {"bad_block": "blocks refused", "store_stalled": "stalled stores"}
-"""Those that a wrong clock or a bad disk can cause, and what each counts as."""
+_HONEST_ALARMS = {
+    "bad_block": "blocks refused",
+    "store_stalled": "stalled stores",
+    "backdated_block": "suspicions",
+    "unanswered": "suspicions",
+}
+"""Those that a wrong clock, a bad link or a bad disk can cause, and what each counts as."""
 
 
 @dataclass(frozen=True, slots=True)
