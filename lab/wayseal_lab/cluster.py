@@ -14,7 +14,7 @@ from wayseal import Client, Profile
 from wayseal.files import StrPath
 from wayseal.profile import load_genesis
 from wayseal_lab.founding import ORGANISATIONS, admin_folder, found
-from wayseal_lab.process import NodeProcess
+from wayseal_lab.process import LAUNCHER_MARK, NodeProcess
 from wayseal_protocol.api import ChainStatus
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.facts import MemberRole
@@ -47,7 +47,9 @@ class Cluster:
             raise Refused("not-a-cluster", f"{self.path} holds no cluster; make one with `wayseal cluster up`")
 
     @classmethod
-    async def up(cls, path: StrPath, nodes: int | None = None, vehicles: int | None = None) -> "Cluster":
+    async def up(
+        cls, path: StrPath, nodes: int | None = None, vehicles: int | None = None, *, launcher: bool = False
+    ) -> "Cluster":
         """Start the cluster in `path`, founding it first if the folder is empty. Returns when it takes evidence."""
         path = Path(path)
         if not 1 <= (DEFAULT_NODES if nodes is None else nodes) <= MAX_NODES:
@@ -63,6 +65,10 @@ class Cluster:
         if nodes not in (None, len(cluster.nodes)):
             raise Refused("exists", f"the cluster in {path} has {len(cluster.nodes)} nodes, not {nodes}")
         started = [node for node in cluster.nodes if not node.pid]
+        if len(started) == len(cluster.nodes):
+            cluster._forget_faults()
+        if launcher:
+            cluster.use_launcher()
         try:
             for node in started:
                 node.start()
@@ -83,6 +89,15 @@ class Cluster:
             if node.name == name:
                 return node
         raise Refused("unknown-node", f"there is no node {name}; the nodes are {', '.join(n.name for n in self.nodes)}")
+
+    def use_launcher(self) -> None:
+        """From now until `down`, nodes start behind the chaos lab's proxies."""
+        (self.path / LAUNCHER_MARK).parent.mkdir(exist_ok=True)
+        (self.path / LAUNCHER_MARK).touch()
+
+    def _forget_faults(self) -> None:
+        for name in (LAUNCHER_MARK.name, "faults.json", *(f"{node.name}.json" for node in self.nodes)):
+            (self.path / LAUNCHER_MARK).with_name(name).unlink(missing_ok=True)
 
     def profile(self, name: str) -> Path:
         return self.path / "profiles" / name
@@ -190,6 +205,7 @@ class Cluster:
     async def down(self, *, kill: bool = False) -> None:
         """Stop every node. The data stays."""
         await asyncio.gather(*(node.stop(kill=kill) for node in self.nodes))
+        self._forget_faults()
 
     async def open_order(self, *vehicles: str, terms: str = "") -> str:
         async with self.connect("enterprise") as enterprise, self.connect("platform") as platform:

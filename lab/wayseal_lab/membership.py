@@ -57,8 +57,12 @@ async def admit(cluster: Cluster, entry: Node) -> None:
 
 async def retire(cluster: Cluster, name: str) -> None:
     """Vote a node out, stop it and set its folder aside."""
+    await amend(cluster, remove_nodes=[cluster.node(name).name])
+    await set_aside(cluster, name)
+
+
+async def set_aside(cluster: Cluster, name: str) -> None:
     node = cluster.node(name)
-    await amend(cluster, remove_nodes=[name])
     await node.stop()
     (cluster.path / "retired").mkdir(exist_ok=True)
     node.folder.rename(cluster.path / "retired" / name)

@@ -12,6 +12,10 @@ import psutil
 
 from wayseal.files import write_public
 
+LAUNCHER = "wayseal_lab.chaos.launcher"
+LAUNCHER_MARK = Path("chaos", "launcher")
+"""While a cluster's folder has this file, its nodes start under the launcher that gives them faults."""
+
 _STOP_S = 20.0
 
 
@@ -36,10 +40,11 @@ class NodeProcess:
         process = self.find()
         return process.pid if process else None
 
-    def start(self, module: str = "wayseal_node", arguments: Sequence[str] = ()) -> None:
+    def start(self, module: str | None = None, arguments: Sequence[str] = ()) -> None:
         """Run `python -m MODULE ARGUMENTS FOLDER`. The node outlives this process, in a session of its own."""
         if self.find():
             return
+        module = module or (LAUNCHER if (self.folder.parent.parent / LAUNCHER_MARK).exists() else "wayseal_node")
         with self.log_file.open("ab") as log, warnings.catch_warnings(action="ignore", category=ResourceWarning):
             command = [sys.executable, "-P", "-m", module, *arguments, str(self.folder)]
             pid = subprocess.Popen(
