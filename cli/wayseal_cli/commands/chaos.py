@@ -10,7 +10,7 @@ import typer
 from wayseal_cli.commands.cluster import Dir, open_cluster
 from wayseal_cli.commands.sim import _parse_seeds
 from wayseal_cli.invocation import command, group
-from wayseal_cli.output import Result, say, table
+from wayseal_cli.output import Result, progress_bar, say, table
 
 if TYPE_CHECKING:
     from wayseal_lab.chaos.history import Violation
@@ -44,6 +44,11 @@ def _summary_line(run: "Summary") -> str:
     return f"seed {run.seed}, {run.nodes} nodes: {counts}, {len(run.violations):,} violations"
 
 
+def _result(data: object, lines: list[str], run: "Summary") -> Result:
+    lines = [*lines, _summary_line(run), *_violation_lines(run.violations), f"Report: {run.report}"]
+    return Result(data, lines, f"a rule was broken; see {run.report}" if run.violations else None)
+
+
 @command(app)
 async def run(
     seed: Annotated[int | None, typer.Option(help="Chooses the faults and the load. Default: 1.")] = None,
@@ -67,8 +72,7 @@ async def run(
         summary = await runs.run(replace(written, **given), output, script)
     else:
         summary = await runs.run(seeded(**given), output)  # type: ignore[arg-type]
-    lines = [_summary_line(summary), *_violation_lines(summary.violations), f"Report: {summary.report}"]
-    return Result(summary, lines, f"a rule was broken; see {summary.report}" if summary.violations else None)
+    return _result(summary, [], summary)
 
 
 @command(app)
@@ -98,6 +102,37 @@ async def campaign(
         [*table((name, f"{count:,}") for name, count in totals.items()), f"Reports: {folder}"],
         f"a rule was broken under seed {', '.join(failed)}" if failed else None,
     )
+
+
+@command(app)
+async def quorum(
+    nodes: Annotated[int, typer.Option(help="How many there are at first.")] = 10,
+    writes: Annotated[int, typer.Option(min=1, max=10_000, help="Lone writes to time at each step.")] = 200,
+    seed: Annotated[int, typer.Option(help="Chooses the order in which nodes fall.")] = 1,
+    pause: Annotated[bool, typer.Option("--pause", help="Freeze nodes, and do not kill them.")] = False,
+    output: Output = None,
+) -> Result:
+    """Disable nodes one by one, timing writes, until long after the quorum is gone. Then heal and check."""
+    from wayseal_lab.chaos.quorum import lose_quorum
+
+    with progress_bar(in_bytes=False) as progress:
+        found = await lose_quorum(
+            nodes, writes, seed, pause, output, lambda level: progress("steps", level.disabled + 1, nodes)
+        )
+    rows = [
+        (
+            level.disabled,
+            (level.node or "-") + " (leader)" * level.was_leader,
+            "yes" if level.has_quorum else "no",
+            level.acknowledged,
+            level.turned_away,
+            *("-" if ms is None else f"{ms:,.1f}" for ms in (level.first_ms, level.median_ms, level.p99_ms)),
+        )
+        for level in found.levels
+    ]
+    heading = ("DISABLED", "LAST TO FALL", "QUORUM", "ACKNOWLEDGED", "TURNED AWAY", "FIRST MS", "MEDIAN MS", "99% MS")
+    later = f"Of the writes turned away, {found.recorded_later} were recorded when the quorum returned."
+    return _result(found, [*table(rows, heading), later], found.run)
 
 
 @command(app)

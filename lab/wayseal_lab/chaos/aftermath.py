@@ -38,8 +38,15 @@ async def _scrub(chaos: Chaos, node: Path) -> None:
     raise Unavailable("not-repaired", f"{node.name} still finds damage after {_SCRUBS} scrubs")
 
 
-async def settle(chaos: Chaos) -> None:
-    """Heal every fault, and wait until all nodes vote, have both chains open and agree."""
+async def settle(chaos: Chaos, history: History) -> bool:
+    """Heal every fault, and wait until all nodes vote, have both chains open and agree. Returns whether they did."""
+    with noting(history, "recovery", "the healed cluster did not recover"):
+        await _settle(chaos)
+        return True
+    return False
+
+
+async def _settle(chaos: Chaos) -> None:
     cluster = chaos.cluster
     await chaos.heal()
     await chaos.revive()
@@ -67,7 +74,7 @@ async def stop_and_audit(chaos: Chaos, history: History, began_s: float, agreed:
     await chaos.revive()
     await cluster.down(kill=True)
     history.extend(Mishap("exit", each) for each in chaos.exits)
-    for each in chaos.injected:
+    for each in sorted(chaos.injected, key=lambda each: each.start_s):
         times = (round(time_s - began_s, 3) for time_s in (each.start_s, each.end_s or each.start_s))
         history.append(Struck(each.fault, next(times), next(times), each.detail))
     for time_s, chain, term, leader in logs.elections(cluster.path):

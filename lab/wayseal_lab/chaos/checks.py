@@ -3,7 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from wayseal_lab.chaos.history import WRITES, Delivered, Elected, Ended, History, Kept, Mishap, Operation, Violation
+from wayseal_lab.chaos.history import (
+    WRITES,
+    Delivered,
+    Elected,
+    Ended,
+    History,
+    Kept,
+    Level,
+    Mishap,
+    Operation,
+    Violation,
+)
 from wayseal_lab.sim import history as ordering
 from wayseal_lab.sim import world
 from wayseal_protocol.wire import CHAINS
@@ -79,7 +90,17 @@ def _answers(history: History) -> Iterator[Violation]:
         yield Violation("progress", "no write was acknowledged, so the run shows nothing")
 
 
-def _nodes(history: History) -> Iterator[Violation]:
+def _quorum(history: History) -> Iterator[Violation]:
+    for level in history.of(Level):
+        if level.turned_away if level.has_quorum else level.acknowledged:
+            counts = f"{level.acknowledged} writes were acknowledged and {level.turned_away} turned away"
+            yield Violation("quorum", f"with {level.disabled} nodes disabled, {counts}")
+
+
+def check_nodes(history: History) -> Iterator[Violation]:
+    """What needs no knowledge of the load."""
+    for mishap in history.of(Mishap):
+        yield Violation(mishap.rule, mishap.detail)
     members = [each for each in history.of(Ended) if not each.retired]
     for chain in CHAINS:
         roots = {each.node: each.roots.get(chain, "none") for each in members}
@@ -100,7 +121,5 @@ def _nodes(history: History) -> Iterator[Violation]:
 
 
 def check(history: History) -> list[Violation]:
-    violations = [Violation(each.rule, each.detail) for each in history.of(Mishap)]
-    for rule in (_kept_once, _no_gaps, _linearizable, _answers, _nodes):
-        violations += rule(history)
-    return violations
+    rules = (check_nodes, _kept_once, _no_gaps, _linearizable, _answers, _quorum)
+    return [violation for rule in rules for violation in rule(history)]

@@ -1,6 +1,8 @@
 """All that a run saw, as JSON Lines. The checks and the report read nothing else. Times are seconds into the run."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -15,6 +17,11 @@ Kind = Literal["telemetry", "clip", "call", "request", "grant", "read", "fetch"]
 WRITES: tuple[Kind, ...] = ("telemetry", "clip", "call", "request", "grant")
 
 
+def percentile(values: Sequence[float], share: float) -> float | None:
+    """By nearest rank."""
+    return sorted(values)[math.ceil(share * len(values)) - 1] if values else None
+
+
 class Line(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="type"):
     pass
 
@@ -23,6 +30,10 @@ class Began(Line, frozen=True, tag="run"):
     format: Literal[1]
     time: str
     scenario: Scenario
+
+    @classmethod
+    def now(cls, scenario: Scenario) -> "Began":
+        return cls(1, datetime.now(UTC).isoformat(timespec="seconds"), scenario)
 
 
 class Operation(Line, frozen=True, tag="operation"):
@@ -35,6 +46,25 @@ class Operation(Line, frozen=True, tag="operation"):
     """A write whose outcome is unknown may be on the chain once or not at all."""
     result: str = ""
     error: str = ""
+
+    @property
+    def latency_ms(self) -> float:
+        return round((self.end_s - self.start_s) * 1000, 3)
+
+
+class Level(Line, frozen=True, tag="level"):
+    """Lone writes with some nodes disabled."""
+
+    disabled: int
+    node: str | None
+    """The last to fall."""
+    was_leader: bool
+    has_quorum: bool
+    acknowledged: int
+    turned_away: int
+    first_ms: float | None
+    median_ms: float | None
+    p99_ms: float | None
 
 
 class Struck(Line, frozen=True, tag="fault"):
@@ -87,7 +117,7 @@ class Mishap(Line, frozen=True, tag="mishap"):
     detail: str
 
 
-AnyLine = Began | Operation | Struck | Elected | Kept | Delivered | Ended | Mishap | Violation
+AnyLine = Began | Operation | Level | Struck | Elected | Kept | Delivered | Ended | Mishap | Violation
 L = TypeVar("L", bound=Line)
 
 

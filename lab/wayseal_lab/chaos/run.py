@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import mkdtemp
 
-from wayseal.files import StrPath
+from wayseal.files import StrPath, write_public
 from wayseal_lab.chaos import logs
 from wayseal_lab.chaos.aftermath import noting, settle, stop_and_audit
 from wayseal_lab.chaos.checks import check
@@ -18,6 +17,7 @@ from wayseal_lab.chaos.faults import AnyFault
 from wayseal_lab.chaos.history import WRITES, Began, Elected, History, Mishap, Struck, Violation
 from wayseal_lab.chaos.injector import Chaos
 from wayseal_lab.chaos.load import VEHICLES, Load, Stopwatch
+from wayseal_lab.chaos.report import render
 from wayseal_lab.chaos.scenario import Scenario, Script, check_scenario
 from wayseal_lab.cluster import Cluster
 from wayseal_protocol.errors import Refused
@@ -29,7 +29,6 @@ _REVIVE_S = 0.5
 class Summary:
     seed: int
     nodes: int
-    seconds: float
     acknowledged: int
     lost: int
     duplicated: int
@@ -50,7 +49,6 @@ class Summary:
         return cls(
             scenario.seed,
             scenario.nodes,
-            scenario.seconds,
             len(history.operations(WRITES, "ok")),
             broken["lost"],
             broken["duplicated"],
@@ -88,6 +86,7 @@ def conclude(history: History, folder: Path) -> None:
     """Check and write the history. The nodes' logs are kept, and all their files if a rule was broken."""
     history.extend(check(history))
     history.write(folder / "history.jsonl")
+    write_public(folder / "report.html", render(history).encode())
     for file in logs.log_files(folder / "cluster"):
         shutil.copyfile(file, folder / f"{file.parent.name}.log")
     if not history.of(Violation):
@@ -125,14 +124,11 @@ async def _play(script: Script, chaos: Chaos) -> None:
 async def run(scenario: Scenario, folder: StrPath | None = None, script: Script | None = None) -> Summary:
     """Leaves the history, the report and the logs in `folder`, or in a new temporary one."""
     scenario, folder = check_scenario(scenario), new_folder(folder)
-    history = History([Began(1, datetime.now(UTC).isoformat(timespec="seconds"), scenario)])
+    history = History([Began.now(scenario)])
     async with own_cluster(folder, scenario.nodes) as chaos:
         async with Load.prepare(chaos.cluster, history, scenario.seed) as load:
             await _disturb(chaos, load, scenario, script)
-            agreed = False
-            with noting(history, "recovery", "the healed cluster did not recover"):
-                await settle(chaos)
-                agreed = True
+            agreed = await settle(chaos, history)
             with noting(history, "recovery", "the writes could not be read back"):
                 await load.read_back()
         await stop_and_audit(chaos, history, load.watch.began_s, agreed)
