@@ -7,10 +7,12 @@ from wayseal.reader import Reader
 from wayseal.register import Register
 from wayseal.search import Search
 from wayseal.transfers import Transfers
+from wayseal_protocol.resets import hush_resets
 
 
 class Parts:
     def __init__(self, profile: Profile, timeout_s: float) -> None:
+        hush_resets()
         self.profile = profile
         self.ledger = Ledger(profile, timeout_s)
         self.transfers = Transfers(self.ledger)

@@ -8,6 +8,8 @@ from contextlib import suppress
 import structlog
 from aiohttp.http import HttpProcessingError
 
+from wayseal_protocol.resets import hush_resets
+
 
 class _Lines:
     def msg(self, line: str) -> None:
@@ -26,6 +28,7 @@ def configure_logs(level: str) -> None:
         logger_factory=lambda *_: _Lines(),
         cache_logger_on_first_use=True,
     )
+    hush_resets()
     # aiohttp would print a traceback for each stranger's malformed request.
     logging.getLogger("aiohttp.server").addFilter(
         lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
