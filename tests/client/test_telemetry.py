@@ -322,3 +322,28 @@ def test_the_command(cli, tmp_path):
     assert cli("telemetry", "read", file, fails=True)["error"]["code"] == "needs-zone"
     (sample,) = cli("telemetry", "read", file, "--tz", "Europe/Berlin")["samples"]
     assert [sample[key] for key in ("time", "lat", "lon", "speed_mps")] == ["2027-03-14T09:26:53Z", None, None, 1]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "t,lat,lon,v (m/s)\n1805016413,52.52,13.405,20",
+        "ISO Time,Latitude,Longitude,KPH\n2027-03-14T09:26:53Z,52.52,13.405,72",
+        "Time UTC+1,lat,lon,km/h\n14.03.2027 10:26:53,52.52,13.405,72",
+        "loggingTime(txt),locationLatitude(WGS84),locationLongitude(WGS84),locationSpeed(m/s)\n"
+        "2027-03-14 10:26:53.000 +0100,52.52,13.405,20",
+        '"Date Time, GMT+01:00",lat,lon,"Speed, km/h (S/N: 1)"\n03/14/2027 10:26:53 AM,52.52,13.405,72',
+        "date,time (UTC),lat,lon,speed_mps\n20270314,092653,52.52,13.405,20",
+        "time,lat,lon,Speed (OBD)(km/h),GPS Speed (m/s)\n1805016413,52.52,13.405,-,20",
+    ],
+)
+def test_other_loggers_names_lose_no_time_or_speed(log):
+    (sample,) = parse_samples(log.encode())
+    assert (sample.time.timestamp(), sample.lat, sample.lon, sample.speed_mps) == (1805016413, 52.52, 13.405, 20)
+
+
+def test_an_unusual_column_is_a_time_only_if_it_holds_one_and_has_no_rival():
+    for log in (b"t,lat,lon\n0.5,1,2", b"start time,end time,lat,lon\n1805016413,1805016499,1,2"):
+        assert parse_samples(log)[0].time is None
+    with pytest.raises(Refused, match="a spreadsheet"):
+        parse_samples(b"time,lat,lon\n1.80502E+12,1,2")

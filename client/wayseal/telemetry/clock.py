@@ -129,6 +129,10 @@ def _split(text: str) -> tuple[str, time, str]:
     """The date as written, the time of day with any offset, and a zone's abbreviation."""
     clock = _CLOCK.search(text)
     if clock is None:
+        if re.fullmatch(r"\d[.,]\d+E\+\d+|[34]\d{4}[.,]\d+", text):
+            raise ValueError(
+                "it is not a Unix time, but what a spreadsheet makes of one or of a date; use the original"
+            )
         raise ValueError("it has no time of day, and is not a Unix time")
     hours, minutes, seconds, fraction, half, suffix = clock.groups("")
     day = f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,")
@@ -168,6 +172,14 @@ def read_stamps(cells: Sequence[tuple[str, str]], unit: str, order: DateOrder | 
         each if isinstance(each, Stamp) else Stamp(each[0], datetime.combine(dates[each[1]], each[2]), each[3])
         for each in parsed
     ]
+
+
+def is_instant(text: str) -> bool:
+    try:
+        read_stamps([("", text)], "", None)
+    except Refused as refusal:
+        return refusal.code == "ambiguous-date"
+    return True
 
 
 def _instants(stamp: Stamp, zone: tzinfo | None) -> list[datetime]:

@@ -55,9 +55,11 @@ _NAMES = {
     "time": "datetime timestamp time utc utctime utctimestamp utcdatetime dateandtime gpstime gnsstime fixtime "
     "unixtime unixtimestamp epochtime epoch unix localtime devicetime recordedat ts",
     "date": "date utcdate gpsdate localdate",
-    "lat": "latitude lat gpslatitude gpslat positionlat",
-    "lon": "longitude lon lng long gpslongitude gpslon gpslng gpslong positionlong",
-    "speed": "speed vehiclespeed speedobd gpsspeed speedgps gnssspeed groundspeed speedoverground sog velocity spd",
+    "lat": "latitude lat gpslatitude gpslat gnsslat positionlat positionlatitude locationlatitude",
+    "lon": "longitude lon lng long gpslongitude gpslon gpslng gpslong gnsslon positionlong positionlon "
+    "positionlongitude locationlongitude",
+    "speed": "speed vehiclespeed speedobd gpsspeed speedgps gnssspeed groundspeed speedoverground sog velocity spd "
+    "locationspeed vel",
     "lat-side": "ns latdir latitudedirection lathemisphere",
     "lon-side": "ew londir longitudedirection lonhemisphere",
 }
@@ -67,6 +69,9 @@ _CARGO_NAME = re.compile(r"(cargo|reefer|trailer)?(temperature|temp|relativehumi
 _SYNONYMS = {"temp": "temperature", "relativehumidity": "humidity", "mass": "weight"}
 _KNOWN_UNITS = {*TIME_UNITS, "m", "utc", *(unit for quantity in QUANTITIES.values() for unit in quantity.units)}
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_AFTER_COMMA = re.compile(r"([^,(\[]+),([^,(\[]+)(?:\(.*\))?")
+_BARE_SPEED = re.compile(r"v?(kmh|kph|mph|mps|knots|(?<=v)ms)")
+"""A unit that can only be a speed's may stand alone, or after a `v`."""
 _MAX_NAME_CHARACTERS = 100
 
 
@@ -93,8 +98,10 @@ class Column:
     @property
     def zone(self) -> tzinfo | None:
         """The zone that a column of times names, as in `Time (UTC)`."""
-        if re.search(r"(UTC|GMT) ?[+\u2212-]", self.unit.upper()) or "/" in self.unit:
+        if "/" in self.unit:
             return zone_named(plain(self.unit))
+        if offset := re.search(r"(UTC|GMT) ?[+-] ?\d[\d:.]*", plain(self.title).upper()):
+            return zone_named(offset[0])
         return UTC if re.search("utc|gmt", spelling(self.title)) else None
 
 
@@ -114,10 +121,14 @@ def _units_of(role: str) -> set[str]:
 
 
 def read_column(index: int, title: str) -> Column:
-    """The unit stands in brackets, or ends the name: `Speed (km/h)`, `Speed [km/h]`, `speed_kmh`, `SpeedKmh`."""
+    """The unit stands in brackets, or ends the name: `Speed (km/h)`, `Speed [km/h]`, `speed_kmh`, `Speed, km/h`."""
     if len(title) > _MAX_NAME_CHARACTERS:
         return Column(index, title)
     text = plain(title)
+    if parts := _AFTER_COMMA.fullmatch(text):
+        text = f"{parts[1]} ({parts[2]})"
+    if unit := _BARE_SPEED.fullmatch(spelling(text)):
+        return Column(index, title, "speed", len(_ROLES), unit[1])
     if brackets := list(_BRACKETS.finditer(text)):
         last = brackets[-1]
         whole = _named(index, title, spelling(text), "")
@@ -125,8 +136,8 @@ def read_column(index: int, title: str) -> Column:
         return found or Column(index, title)
     name = spelling(text)
     for cut in range(len(name), 1, -1):
-        unit = name[cut:].removeprefix("in")
-        if (column := _named(index, title, name[:cut], unit)) and (cut == len(name) or unit in _units_of(column.role)):
+        end = name[cut:].removeprefix("in")
+        if (column := _named(index, title, name[:cut], end)) and (cut == len(name) or end in _units_of(column.role)):
             return column
     return Column(index, title)
 

@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 from wayseal.kinds import Sample
 from wayseal.telemetry import clock, numbers
-from wayseal.telemetry.columns import QUANTITIES, TIME_UNITS, Column, choose, is_header, is_unit, read_column, spelling
+from wayseal.telemetry.columns import (
+    CARGO,
+    QUANTITIES,
+    TIME_UNITS,
+    Column,
+    choose,
+    is_header,
+    is_unit,
+    read_column,
+    spelling,
+)
 from wayseal.telemetry.faults import at, check_position, note_damage, quoted
 from wayseal_protocol.errors import Refused
 
@@ -21,7 +31,7 @@ _MAX_HEADER_CHARACTERS = 64 * MAX_COLUMNS
 _SEPARATORS = ",;\t|"
 _SIDES = {"lat": {"N": 1, "S": -1}, "lon": {"E": 1, "W": -1}}
 _WITH_UNIT = re.compile(r"([+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)?) ?(\D.*)")
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[^/]*")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[^/]*|\d{6}(\.\d+)?")
 _IDENTIFIER = re.compile(r"[+-]?0\d.*|\+\d+|\d{16,}|\d+[eE]\d+|.*[ '].*")
 """Digits that would not survive as a number, such as a code with leading zeros."""
 
@@ -111,6 +121,12 @@ def _first(rows: list[_Row], column: Column) -> str:
 
 def _time_unit(column: Column) -> str:
     return TIME_UNITS.get(spelling(column.unit), "")
+
+
+def _holds_times(rows: list[_Row], column: Column) -> bool:
+    """For a column whose name is not a usual one: it must hint at a time, and the first value must be one."""
+    hinted = not column.role and re.search(r"\At\Z|time|stamp", spelling(column.title))
+    return bool(hinted) and clock.is_instant(_first(rows, column))
 
 
 def _times(rows: list[_Row], chosen: dict[str, Column], hints: Hints) -> tuple[list[datetime | None], list[Column]]:
@@ -218,7 +234,12 @@ def _kept_columns(columns: list[Column], used: set[int], rows: list[_Row]) -> di
 
 def _samples(columns: list[Column], rows: list[_Row], separator: str, hints: Hints) -> list[Sample]:
     elapsed = [c for c in columns if c.role == "time" and clock.is_elapsed(_first(rows, c), _time_unit(c))]
-    chosen = choose([column for column in columns if column not in elapsed])
+    # A sensor that logged nothing gives way to another for the same role.
+    filled = {column.role for column in columns if column.role and _first(rows, column)} - {*CARGO}
+    idle = [column for column in columns if column.role in filled and not _first(rows, column)]
+    chosen = choose([column for column in columns if column not in elapsed + idle])
+    if not chosen.keys() & {"time", "date"} and len(timed := [c for c in columns if _holds_times(rows, c)]) == 1:
+        chosen["time"] = timed[0]
     if hints.speed_unit and "speed" in chosen and not chosen["speed"].unit:
         chosen["speed"] = replace(chosen["speed"], unit=hints.speed_unit)
     times, time_columns = _times(rows, chosen, hints)
