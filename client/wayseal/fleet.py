@@ -155,9 +155,11 @@ class Fleet:
             if not (vehicle and copy.held_trips(EVERY_BATCH)):
                 return await self._hand_in(copy, progress, opened=False)
         with closing(Spool(spool, vehicle)) as original:
-            await Sync(self._parts, original, vehicle, None).release_all()
+            repeated = await Sync(self._parts, original, vehicle, None).release_all()
         with Spool.scratch_copy(spool) as copy:
-            return await self._hand_in(copy, progress, opened=True)
+            delivery = await self._hand_in(copy, progress, opened=True)
+        delivery.already_notarised += repeated
+        return delivery
 
     async def _hand_in(self, copy: Spool, progress: Progress, *, opened: bool) -> Delivery:
         copy.start_over(opened=opened)

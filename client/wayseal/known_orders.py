@@ -1,4 +1,4 @@
-"""The orders that a vehicle has seen, kept with their receipts in its profile so that it can seal to them offline."""
+"""The orders that a vehicle has seen, kept with their receipts in its profile to tell offline where it may seal."""
 
 from contextlib import suppress
 from typing import Literal
@@ -33,28 +33,55 @@ class KnownOrders:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._folder = profile.path / "orders"
+        self._verified: dict[str, tuple[bytes, Proved, Order]] = {}
 
     def keep(self, proved: Proved, label: str | None = None) -> None:
+        """A node that lags cannot reopen an order: an older receipt never takes the place of a newer one."""
         order = fact_in(proved, Order)
         label = label or order.id
-        if self._profile.name in order.vehicles and self.find(label) != order:
+        # Only a vehicle has the folder, and it also keeps the receipt that took it off an order.
+        if self._profile.name not in order.vehicles and not self._folder.is_dir():
+            return
+        kept = self._load(label)
+        if kept is None or kept[1].id != order.id or kept[0].proof.position < proved.proof.position:
             with suppress(OSError, Refused):
                 self._folder.mkdir(mode=0o700, exist_ok=True)
                 write_private(self._folder / label, encode(_Kept(1, proved.proof)))
 
     def keep_assigned(self, leaves: list[Proved]) -> None:
+        with suppress(OSError):
+            self._folder.mkdir(mode=0o700, exist_ok=True)
         for proved in leaves:
             self.keep(proved)
         if standing := [proved for proved in leaves if is_standing(fact_in(proved, Order))]:
             self.keep(standing[0], STANDING)
 
-    def find(self, label: str) -> Order | None:
-        """By id or `STANDING`. The receipt is verified each time, so a changed file cannot divert evidence."""
+    def _load(self, label: str) -> tuple[Proved, Order] | None:
+        """The receipt is verified whenever the file has changed, so a changed file cannot divert evidence."""
         with suppress(OSError, WaysealError):
-            receipt = decode((self._folder / label).read_bytes(), _Kept, "order").receipt
-            order = fact_in(self._profile.load_trust().check_proof("key", receipt), Order)
-            if self._profile.name in order.vehicles and (
-                order.id == label or (label == STANDING and is_standing(order))
-            ):
-                return order
+            contents, seen = (self._folder / label).read_bytes(), self._verified.get(label)
+            if seen is None or seen[0] != contents:
+                proved = self._profile.load_trust().check_proof("key", decode(contents, _Kept, "order").receipt)
+                seen = self._verified[label] = (contents, proved, fact_in(proved, Order))
+            if seen[2].id == label or (label == STANDING and is_standing(seen[2])):
+                return seen[1:]
         return None
+
+    def _may_write(self, order: Order) -> bool:
+        return order.status == "open" and self._profile.name in order.vehicles
+
+    def find(self, label: str) -> Order | None:
+        """By id, even if it is over, or `STANDING` for one that is not."""
+        if (kept := self._load(label)) is None or self._profile.name not in (order := kept[1]).vehicles:
+            return None
+        return None if label == STANDING and self.is_over(order.id) else order
+
+    def is_over(self, id: str) -> bool:
+        """Whether a receipt shows that the order has closed, or that the vehicle was taken off it."""
+        kept = None if id == STANDING else self._load(id)
+        return kept is not None and not self._may_write(kept[1])
+
+    def running(self) -> set[str]:
+        """The ids of those not known to be over."""
+        kept = [self._load(path.name) for path in self._folder.glob("?" * 32)]
+        return {each[1].id for each in kept if each and self._may_write(each[1])}

@@ -33,6 +33,9 @@ async def test_a_vehicle_hands_in_by_itself_once_its_order_has_closed(truck):
         await enterprise.orders.close(truck.order)
         assert await truck.sync() == Delivery(4, 4, 0, [])
         assert [each.late.reason async for each in enterprise.query(truck.order)] == ["order-closed"] * 4
+        *_, closed, handed_in = await enterprise.bundles.custody(truck.order)
+    assert (closed.action, handed_in.who) == ("closed", truck.name)
+    assert handed_in.detail.startswith(f"4 records of {truck.name}, late (order-closed)")
     assert await truck.contents("video") == [VIDEO]
 
 
@@ -88,3 +91,16 @@ async def test_held_batches_take_the_vehicles_profile_and_a_second_try_repeats_n
         assert (await hand_in(new_truck, new_truck.spool, vehicle=Profile(new_truck.path))).left == []
     assert len(await new_truck.records()) == 3
     assert await new_truck.contents("video") == [VIDEO]
+
+
+async def test_held_batches_from_two_copies_of_a_spool_are_recorded_once(new_truck, tmp_path):
+    with new_truck.recorder() as recorder:
+        recorder.record(VIDEO, "video")
+        older = shutil.copytree(new_truck.spool, tmp_path / "older")
+        recorder.record(b"later")
+    again, vehicle = shutil.copytree(new_truck.spool, tmp_path / "again"), Profile(new_truck.path)
+    deliveries = [await hand_in(new_truck, each, vehicle=vehicle) for each in (older, new_truck.spool, again)]
+    assert deliveries == [Delivery(2, 2, 0, []), Delivery(2, 2, 2, []), Delivery(0, 0, 4, [])]
+    assert [each.conflicts_with for each, _ in await new_truck.records()] == [None] * 4
+    status = await new_truck.status()
+    assert (status.gaps, status.open_trips) == ([], [])

@@ -78,6 +78,7 @@ def record(
         typer.Argument(metavar="[FILE]...", help="Any files, or - for a live stream on standard input."),
     ] = None,
     order: Annotated[str | None, typer.Option("--order", metavar="ORDER", help="Default: the standing order.")] = None,
+    late: Annotated[bool, typer.Option("--late", help="Keep to ORDER even if it is known to be over.")] = False,
     kind: Annotated[
         str | None, typer.Option(help="Visible to node operators. Default: file, video or telemetry.")
     ] = None,
@@ -114,7 +115,9 @@ def record(
     data: dict[str, object] = {}
     lines = []
     sync = sync and (live or wait > 0)
-    with Recorder(profile(), order, spool=spool, limit=limit, sync=sync, rate=rate, heartbeat_s=heartbeat) as recorder:
+    with Recorder(
+        profile(), order, spool=spool, limit=limit, sync=sync, rate=rate, heartbeat_s=heartbeat, late=late
+    ) as recorder:
         if event:
             id = recorder.event(event.value, at=at, lat=lat, lon=lon, speed_mps=speed_mps, detail=detail)
             data["event"], data["record"] = event.value, id
@@ -136,7 +139,7 @@ def record(
     if status.backlog:
         lines.append(f"{_count(status.backlog):,} records are in the spool; `wayseal spool sync` sends them.")
     failure = "; ".join(f"{each.file}: {each.error}" for each in recorded if each.error)
-    return Result(data | {"spooled": _count(status.backlog)}, lines, failure or None)
+    return Result(data | {"order": recorder.order, "spooled": _count(status.backlog)}, lines, failure or None)
 
 
 def _count(backlog: list["Backlog"]) -> int:

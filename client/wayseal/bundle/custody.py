@@ -1,12 +1,13 @@
 """The custody log: who asked, who granted, who exported, and every other decision about an order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 
 from wayseal.bundle.entries import AccidentCall, Begun, Decided, Entry
 from wayseal.bundle.signers import Signers
-from wayseal.bundle.wording import describe_scope, some_records
+from wayseal.bundle.wording import describe_scope, iso, some_records
 from wayseal.inputs import from_ms
 from wayseal_protocol.accident import CONTRACT, Disclosure, accident_in
 from wayseal_protocol.batch import Notarised
@@ -77,15 +78,28 @@ def _action(entry: Entry) -> tuple[str, str]:
         case Seal() as seal:
             counts = f"{seal.disclosed:,} of {some_records(seal.listed)}"
             return "sealed bundle", f"of export {seal.export.hex()}, with {counts} and index {seal.index.hex()}"
-        case Notarised(late=late) as notarised if late:
-            counts = f"{some_records(notarised.batch.count)} of {notarised.accepted.vehicle}"
-            return "handed in", f"{counts}, late ({late.reason})"
     raise AssertionError("not a custodial entry")
 
 
+def _hand_ins(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str, str]]:
+    """One line for each spool, or its thousands of batches would bury the grants and exports."""
+    spools: dict[tuple[bytes, str, str], list[tuple[Entry, int]]] = {}
+    for entry in entries:
+        what = entry.what
+        assert isinstance(what, Notarised) and what.late
+        spools.setdefault((entry.signer, what.accepted.vehicle, what.late.reason), []).append((entry, what.batch.count))
+    for (_, vehicle, reason), batches in spools.items():
+        (first, _), (last, _) = batches[0], batches[-1]
+        detail = f"{some_records(sum(count for _, count in batches))} of {vehicle}, late ({reason})"
+        until = f", the last at {iso(from_ms(last.time_ms))}" if last.time_ms != first.time_ms else ""
+        yield first, "handed in", detail + until
+
+
 def custody_log(entries: Iterable[Entry], signers: Signers) -> list[CustodyEntry]:
+    lines: list[tuple[Entry, str, str]] = []
+    for are_batches, run in groupby(filter(is_custodial, entries), lambda entry: isinstance(entry.what, Notarised)):
+        lines += _hand_ins(run) if are_batches else [(entry, *_action(entry)) for entry in run]
     return [
-        CustodyEntry(from_ms(entry.time_ms), signers.name(entry.signer), *_action(entry), entry.id.hex())
-        for entry in entries
-        if is_custodial(entry)
+        CustodyEntry(from_ms(entry.time_ms), signers.name(entry.signer), action, detail, entry.id.hex())
+        for entry, action, detail in lines
     ]

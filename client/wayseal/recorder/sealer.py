@@ -16,11 +16,13 @@ from cryptography.cobblestone import Cobblestone256Decryptor
 from cryptography.exceptions import InvalidTag
 
 from wayseal.profile import Profile
-from wayseal.recorder.spool import Entry, Spool, SpoolFull
+from wayseal.recorder.folder import SpoolFull
+from wayseal.recorder.spool import Entry, Spool
 from wayseal.stream import Item, Position, Sealed, Stream, seal_file
 from wayseal_protocol.batch import (
     BODY_CONTEXT,
     END_OF_TRIP,
+    Notarised,
     batch_key,
     capsule_context,
     front_end,
@@ -82,7 +84,7 @@ class Sealer:
         id, key = (order.id, order.public_key) if order else (_NO_ORDER, profile.opener.public_key)
         self._stream = Stream(spool.network, profile.signer, id, key)
         # A trip that is redirected halfway must not leave one stream across two orders.
-        self._stream_id = sha256(trip + id.encode()).digest()[:16]
+        self.stream_id = sha256(trip + id.encode()).digest()[:16]
 
     def seal(self, stack: ExitStack, kind: str, items: Iterable[Item]) -> list[Draft]:
         """The bodies of large records last only as long as `stack`, unless they are `put` by then."""
@@ -120,7 +122,7 @@ class Sealer:
     def put(self, draft: Draft, number: int | None = None) -> tuple[int, list[str | None]]:
         """Inside `Spool.writing`. Returns the batch's number there and its records' ids, which held ones lack."""
         spool, stream, count = self._spool, self._stream, len(draft.sealed.openings)
-        stream.position = Position(self._stream_id) if self._is_holding else spool.position(self._stream_id)
+        stream.position = Position(self.stream_id) if self._is_holding else spool.position(self.stream_id)
         id, signed = stream.sign(draft.sealed, draft.kind, spool.anchor())
         size = draft.size + len(signed.header)
         entry = Entry(
@@ -140,28 +142,38 @@ class Sealer:
         spool.advance(stream.position, ended=draft.kind == END_OF_TRIP)
         return spool.put(entry, "waiting"), [record_id(id, index) for index in range(count)]
 
-    def release(self, entries: list[Entry], on_read: Callable[[int], None]) -> None:
-        """Replace held batches, which are the oldest of this trip, by the same records for this order."""
-        spool = self._spool
+    def release(self, entries: list[Entry], stored: dict[int, Notarised], on_read: Callable[[int], None]) -> int:
+        """Replace held batches, which are the oldest of this trip, by the same records for this order.
+
+        One whose place in the stream is among `stored` was released from another copy of the spool, and is dropped.
+        Returns how many records those have.
+        """
+        spool, repeated = self._spool, 0
         if not entries:
-            return
+            return 0
         with ExitStack() as stack:
             drafts = [self._reseal_or_explain(stack, entry, on_read) for entry in entries]
             with spool.writing():
                 if spool.held(self._trip, entries[0].label, len(entries)) != entries:
                     # Another process has released or redirected them meanwhile.
-                    return
+                    return 0
                 for entry, draft in zip(entries, drafts, strict=True):
-                    if isinstance(draft, Draft):
+                    position = spool.position(self.stream_id)
+                    past = position._replace(sequence=position.sequence + entry.records)
+                    if (same := stored.get(position.sequence)) and same.batch.count == entry.records:
+                        spool.advance(past._replace(previous=same.signed_id), ended=same.batch.kind == END_OF_TRIP)
+                        spool.remove(entry)
+                        repeated += entry.records
+                    elif isinstance(draft, Draft):
                         number, (record, *_) = self.put(draft, entry.number)
                         spool.name_file(number, str(record))
                     else:
                         # Its place is left empty, so that the loss shows on the chain as a gap.
-                        position = spool.position(self._stream_id)
-                        spool.advance(position._replace(sequence=position.sequence + entry.records))
+                        spool.advance(past)
                         spool.mark(entry, "damaged", draft)
         for entry in entries:
-            spool.drop_body(entry)
+            spool.drop_body(entry.body)
+        return repeated
 
     def _reseal_or_explain(self, stack: ExitStack, entry: Entry, on_read: Callable[[int], None]) -> Draft | str:
         try:

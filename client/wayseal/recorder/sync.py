@@ -10,21 +10,23 @@ from functools import partial
 from threading import Event
 from typing import TypeVar
 
-from wayseal.known_orders import STANDING
+from wayseal.known_orders import STANDING, KnownOrders
 from wayseal.members import Members
 from wayseal.orders import Orders
 from wayseal.parts import Parts
 from wayseal.profile import Profile
 from wayseal.recorder.courier import Courier
+from wayseal.recorder.folder import SpoolFull, try_lock
 from wayseal.recorder.pace import Pace
 from wayseal.recorder.sealer import Sealer
-from wayseal.recorder.spool import EVERY_BATCH, Backlog, Entry, Spool, SpoolFull, try_lock
+from wayseal.recorder.spool import EVERY_BATCH, Backlog, Entry, Spool
 from wayseal.transfers import Progress, no_progress
+from wayseal_protocol.batch import Notarised, read_submission
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.facts import Order
 from wayseal_protocol.fleet import is_standing
 from wayseal_protocol.limits import KIB
-from wayseal_protocol.transaction import transaction_id
+from wayseal_protocol.transaction import read_header, transaction_id
 
 T = TypeVar("T")
 
@@ -55,6 +57,7 @@ class Sync:
         self._parts, self._spool, self._vehicle = parts, spool, vehicle
         self._members = Members(parts.register)
         self._orders = Orders(parts.register, self._members)
+        self._known = KnownOrders(parts.profile)
         self._courier = Courier(parts, spool, pace, progress)
         self._delivery = Delivery(0, 0, 0, [])
         self._keys: dict[str, Order] = {}
@@ -99,10 +102,12 @@ class Sync:
                         log.warning("the spool %s is not being sent: %s", self._spool.path, error)
                     await asyncio.sleep(_REFRESH_S if isinstance(error, Refused) else _PAUSE_S)
 
-    async def release_all(self) -> None:
+    async def release_all(self) -> int:
+        """Returns how many held records were on the chain already."""
         up_to = self._spool.last_number()
         while await self._release(up_to):
             pass
+        return self._delivery.already_notarised
 
     async def _attempt(self, up_to: int) -> None:
         self._due.pop("refresh", None)
@@ -149,7 +154,11 @@ class Sync:
         await ledger.refresh_anchor()
         if self._vehicle is self._parts.profile:
             (await self._members.me()).require_role("sync a spool", "vehicle")
-            await self._orders.assigned()
+            assigned = {order.id for order in await self._orders.assigned()}
+            for id in await _in_thread(self._known.running) - assigned:
+                # This keeps the receipt that shows the order to be over, on which its recorders leave it.
+                with suppress(Refused):
+                    await self._orders.get(id)
         self._keys.clear()
 
         def note() -> None:
@@ -189,13 +198,30 @@ class Sync:
                 order = self._keys[label] = self._keys.get(label) or await self._order_for(label)
                 sealer = Sealer(self._vehicle, spool, trip, label, order)
                 window = _window(spool.held(trip, label, _WINDOW_BATCHES), bodies=True)
-                await _in_thread(partial(sealer.release, window, on_read), stop)
+                stored = {} if self._vehicle is self._parts.profile else await self._stored(order, sealer, window)
+                repeated = await _in_thread(partial(sealer.release, window, stored, on_read), stop)
+                self._delivery.already_notarised += repeated
                 return True
             except Refused as refusal:
                 problem = "there is no room to seal it to its order" if isinstance(refusal, SpoolFull) else str(refusal)
                 self._is_due((trip, label), _ASK_AGAIN_S)
                 await _in_thread(partial(spool.explain_held, trip, label, problem))
         return False
+
+    async def _stored(self, order: Order, sealer: Sealer, held: list[Entry]) -> dict[int, Notarised]:
+        """By their first number, the batches of this trip and time that another copy of the spool has delivered."""
+        batches, found = [], {}
+        for entry in held:
+            with suppress(WaysealError):
+                batches.append(read_submission(read_header(entry.header))[0])
+        if batches:
+            window = min(each.start_ms for each in batches), max(each.end_ms for each in batches)
+            async for _, notarised in self._parts.search.batches(order.id, self._spool.vehicle, None, *window):
+                if notarised.batch.stream == sealer.stream_id:
+                    with suppress(Refused):
+                        await self._parts.reader.require_stored(notarised.signed_id)
+                        found[notarised.batch.first] = notarised
+        return found
 
     async def _send(self, window: list[Entry]) -> None:
         if not window:
@@ -213,7 +239,7 @@ class Sync:
                         self._done(entry, result)
                 self._spool.note_anchor(self._parts.ledger.anchor)
             for entry in window:
-                self._spool.drop_body(entry)
+                self._spool.drop_body(entry.body)
 
         await _in_thread(settle)
         for result in results:
@@ -233,7 +259,7 @@ class Sync:
                     self._refused(entry, refusal)
                 else:
                     self._done(entry, entry.upload)
-            self._spool.drop_body(entry)
+            self._spool.drop_body(entry.body)
 
         await _in_thread(settle)
 
@@ -249,7 +275,10 @@ class Sync:
             self._delivery.already_notarised += entry.records
         else:
             self._delivery.sent += entry.records
-            self._delivery.late += entry.records * (transaction != transaction_id(entry.header))
+            if transaction != transaction_id(entry.header):
+                self._delivery.late += entry.records
+                if self._is_due(("late", entry.label), _REFRESH_S):
+                    self._due.pop("refresh", None)
 
 
 def _window(entries: list[Entry], *, bodies: bool = False) -> list[Entry]:
