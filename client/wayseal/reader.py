@@ -11,11 +11,12 @@ from cryptography.exceptions import InvalidTag
 from wayseal.keychain import Keychain
 from wayseal.ledger import Ledger
 from wayseal.recent import Recent
-from wayseal.transfers import Progress, Transfers
+from wayseal.transfers import Progress, Transfers, no_progress
 from wayseal_protocol.api import Find
 from wayseal_protocol.batch import BODY_CONTEXT, Notarised, Opening, front_end, parse_record_id, read_front, record_id
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unproved
+from wayseal_protocol.limits import MAX_INLINE_BYTES
 from wayseal_protocol.sealing import decrypt, unreadable
 from wayseal_protocol.wire import encode
 
@@ -111,13 +112,22 @@ class Reader:
         if not await self._is_stored(notarised):
             raise _pending()
 
-        async def read(node: str) -> Opened:
+        async def read(node: str) -> Opened | None:
             start = await transfers.read_range(node, "notary", id, 0, min(ref.size, _USUAL_FRONT_BYTES))
-            if len(start) < (end := min(ref.size, front_end(start))):
-                start += await transfers.read_range(node, "notary", id, len(start), end)
-            return self._open_front(notarised, start)
+            try:
+                if len(start) < (end := min(ref.size, front_end(start))):
+                    start += await transfers.read_range(node, "notary", id, len(start), end)
+                return self._open_front(notarised, start)
+            except Unproved as error:
+                if error.code != "unreadable":
+                    raise
+                return None
 
-        return await self._ledger.failover.attempt("notary", read)
+        if found := await self._ledger.failover.attempt("notary", read):
+            return found
+        # Only the digest of the whole payload tells whether the node altered it or the vehicle signed it so.
+        await transfers.download(id, ref, head := _Head(), no_progress)
+        return self._open_front(notarised, bytes(head.kept))
 
     def _open_front(self, notarised: Notarised, start: bytes) -> Opened:
         try:
@@ -148,6 +158,19 @@ class Reader:
         cutter = _Cutter(opened, 0, opened.offsets[-1], sink)
         await self._transfers.download(notarised.id, notarised.payload, cutter, progress)
         cutter.finish_decrypting()
+
+
+class _Head:
+    """Keeps as much of a payload as its front can be."""
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+
+    def restart(self) -> None:
+        self.kept.clear()
+
+    def feed(self, data: bytes) -> None:
+        self.kept += data[: MAX_INLINE_BYTES - len(self.kept)]
 
 
 class _Cutter:

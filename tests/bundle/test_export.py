@@ -286,3 +286,20 @@ def test_no_file_name_leaves_its_folder_or_changes_when_unpacked(name):
     assert (folder, record) == ("files", "00" * 32 + "-7")
     assert re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,90}[A-Za-z0-9_-])?", leaf)
     assert leaf.split(".")[0].lower() not in ("nul", "con") and leaf not in ("Thumbs.db", "desktop.ini")
+
+
+async def test_an_upload_of_garbage_is_unreadable_even_with_a_node_down(new_cluster, tmp_path):
+    cluster = await new_cluster(nodes=3, vehicles=1)
+    order = await cluster.open_order("vehicle-1")
+    async with cluster.connect("vehicle-1") as vehicle:
+        signing = Signing(vehicle, await vehicle.orders.get(order))
+        garbage = scrambled(signing.seal(bytes(10_000)))
+        record = await signing.submit(pending := for_upload(garbage))
+        await vehicle.parts.transfers.upload(
+            bytes.fromhex(record[:64]), order, pending.payload, lambda at, n: garbage.payload[at : at + n], no_progress
+        )
+    await cluster.nodes[0].stop()
+    await grant(cluster, order, vehicle="vehicle-1")
+    async with cluster.connect("platform") as platform:
+        await platform.bundles.export(tmp_path / "bundle.zip", order=order)
+    assert statuses(verify_bundle(tmp_path / "bundle.zip", cluster.genesis_file)) == {record: "unreadable"}
