@@ -120,6 +120,9 @@ def _explanation_lines(each: Explanation) -> list[str]:
         if rows
         else []
     )
+    for vote in each.votes:
+        if vote.is_named and vote.verdict:
+            lines.append(f"{vote.vehicle} was named as a party, but counts as a witness unless it reports in time.")
     for share in each.organisations:
         if share.counted != share.cast:
             lines.append(f"The weight of {share.organisation} is capped from {share.cast:,} to {share.counted:,}.")

@@ -84,6 +84,8 @@ class Party(Wire, frozen=True):
     """As its report gave them."""
     late: bool = False
     """It became a party after the voting ended, so the tally knows nothing of it."""
+    admitted: bool = False
+    """It reported while the voting was open, and so is a party by its own word."""
 
 
 class Finding(Wire, frozen=True):
@@ -130,6 +132,9 @@ class Accident(Wire, frozen=True):
     def party(self, vehicle: str) -> Party | None:
         return next((party for party in self.parties if party.vehicle == vehicle), None)
 
+    def has_admitted(self, vehicle: str) -> bool:
+        return any(party.admitted for party in self.parties if party.vehicle == vehicle)
+
     def takes_votes(self, time_ms: int) -> bool:
         return self.closed_ms is None and time_ms <= self.deadline_ms
 
@@ -153,10 +158,12 @@ class Disclosure(Wire, frozen=True):
     transaction: bytes
 
 
-def weight_of(accident: Accident, vote: Vote) -> int:
-    """A party's vote is a statement: it is kept, and weighs nothing."""
-    party = accident.party(vote.vehicle)
-    return 0 if party and not party.late else UNIT_WEIGHT // vote.band_m
+def weight_of(accident: Accident, vote: Vote, about: str) -> int:
+    """A party's vote is a statement: it is kept, and weighs nothing.
+
+    One that was only named keeps its weight about the others, or a party could silence a witness by naming it.
+    """
+    return 0 if vote.vehicle == about or accident.has_admitted(vote.vehicle) else UNIT_WEIGHT // vote.band_m
 
 
 def _capped(weights: Counter[str]) -> Counter[str]:
@@ -182,7 +189,7 @@ class _Count:
         self.by_organisation: defaultdict[str, Counter[str]] = defaultdict(Counter)
         witnesses = 0
         for vote in votes:
-            if vehicle in vote.verdicts and (weight := weight_of(accident, vote)):
+            if vehicle in vote.verdicts and (weight := weight_of(accident, vote, vehicle)):
                 self.by_organisation[vote.organisation][vote.verdicts[vehicle]] += weight
                 witnesses += 1
         self._total: Counter[str] = sum(map(_capped, self.by_organisation.values()), Counter())
@@ -213,6 +220,8 @@ class CountedVote:
     weight: int
     """Before its organisation's cap."""
     is_party: bool
+    is_named: bool
+    """It counts as a witness, though another vehicle named it as a party."""
     without: Outcome
     """The outcome had it not voted."""
     reversed: Outcome
@@ -244,14 +253,16 @@ class Explanation:
 
 def _explain(accident: Accident, votes: Sequence[Vote], vehicle: str) -> Explanation:
     count, counted = _Count(accident, votes, vehicle), []
-    outcome = count.finding.outcome
+    outcome, judged = count.finding.outcome, {party.vehicle for party in accident.judged}
     for vote in votes:
-        verdict, weight = vote.verdicts.get(vehicle), weight_of(accident, vote)
+        verdict, weight = vote.verdicts.get(vehicle), weight_of(accident, vote, vehicle)
         others = count.alternatives(vote.organisation, verdict, weight) if verdict and weight else (outcome, outcome)
         decisive = others != (outcome, outcome)
-        cast = weight if verdict else 0
+        cast, named = weight if verdict else 0, bool(weight) and vote.vehicle in judged
         counted.append(
-            CountedVote(vote.vehicle, vote.organisation, vote.band_m, verdict, cast, not weight, *others, decisive)
+            CountedVote(
+                vote.vehicle, vote.organisation, vote.band_m, verdict, cast, not weight, named, *others, decisive
+            )
         )
     involved = {party.organisation for party in accident.parties}
     shares = [

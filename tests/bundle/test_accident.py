@@ -1,6 +1,7 @@
 """An accident's bundle: its votes, the measurements granted, and its parties' records around the crash."""
 
 import asyncio
+import re
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -26,7 +27,7 @@ async def stage(cluster, folder):
         early, near = [await first.submit(standing.id, b"idle", at=CRASH - timedelta(minutes=n)) for n in (31, 29)]
         await second.submit(theirs, b"the other party's record", at=CRASH)
         accident = await first.accidents.report(**PLACE, limit_kmh=50, others=["vehicle-2"], at=CRASH, note="braked")
-        await second.accidents.report(**PLACE, limit_kmh=50, others=["vehicle-1"], at=CRASH)
+        await second.accidents.report(**PLACE, limit_kmh=70, others=["vehicle-1", "vehicle-5"], at=CRASH)
     for number, distance_m, speed_mps in [(3, 10, 20), (4, 100, 10), (5, 100, 10), (6, 100, 20)]:
         async with cluster.connect(f"vehicle-{number}") as witness:
             seen = Measurement(**PLACE, distance_m=distance_m, speeds_mps={"vehicle-1": speed_mps})
@@ -64,11 +65,26 @@ def crash(tmp_path_factory):
 def test_it_has_the_votes_recounted_and_the_records_that_the_exporter_may_read(crash):
     findings, members = crash.verify("accident"), members_of(crash.folder / "accident.zip")
     assert statuses(findings) == {crash.trip.record: "intact", crash.bystanders[0].record: "withheld"}
-    assert [each.outcome for each in findings.listings[0].history.accident.findings] == ["speeding", "inconclusive"]
-    assert findings.warnings() == [f"Left out: no record is disclosed of vehicle-2, a party to accident {crash.id}"]
+    outcomes = [each.outcome for each in findings.listings[0].history.accident.findings]
+    assert outcomes == ["speeding", "inconclusive", "inconclusive"]
+    assert findings.warnings() == [
+        f"Left out: no record is disclosed of vehicle-{n}, a party to accident {crash.id}" for n in (2, 5)
+    ]
     assert {f"vehicle-{n}" for n in range(1, 7)} <= set(findings.signers.members)
-    assert b"within-limit: it decides" in members["report.html"]
     assert not any(b"other party's record" in data for data in members.values())
+
+
+def test_the_report_shows_what_each_vote_decides_and_what_is_disputed(crash):
+    page = members_of(crash.folder / "accident.zip")["report.html"].decode()
+    text = " ".join(re.sub("<[^>]*>", " ", page).split())
+    for expected in (
+        "vehicle-3 platform 10 m speeding 300,000 within-limit within-limit decisive",
+        "vehicle-5 (named as a party) platform 100 m within-limit 30,000 the same the same",
+        "vehicle-5 of platform was only named",
+        "vehicle-2 of platform reported it. It disputes the limit, and says 70 km/h",
+        "early, by regulator",
+    ):
+        assert expected in text
 
 
 def test_a_standing_order_gives_only_the_parties_minutes_around_the_crash(crash):

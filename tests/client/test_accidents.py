@@ -2,6 +2,7 @@
 
 import asyncio
 import struct
+import time
 from contextlib import AsyncExitStack
 from xml.etree import ElementTree
 
@@ -20,6 +21,13 @@ def road(tmp_path_factory):
     cluster = asyncio.run(Cluster.up(tmp_path_factory.mktemp("road"), nodes=3, vehicles=6))
     yield cluster
     asyncio.run(cluster.down(kill=True))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def expiring(road):
+    """Reported first, so that the shortest window passes while the other tests run."""
+    with wayseal.connect_blocking(road.profile("vehicle-6")) as client:
+        return [client.accidents.report(lat, 100, 50, window_s=60) for lat in (10, 20, 30, 40)]
 
 
 @pytest.fixture
@@ -142,3 +150,18 @@ def test_the_simulation_finds_the_truth_with_honest_witnesses_and_is_fooled_by_l
     assert "Highway, 80 km/h, 3 witnesses" in ElementTree.parse(plot).getroot().itertext()
     lying = cli("accident", "simulate", "--witnesses", 3, "--liars", 3, "--limit-kmh", 60, "--nodes", 1, "-o", plot)
     assert lying["findings"] == {"right": 0, "wrong": 2, "inconclusive": 0}
+
+
+def test_whoever_asks_after_the_deadline_gets_the_findings(road, expiring, cli, tmp_path):
+    shown, explained, queried, exported = expiring
+    platform = ("--as", road.profile("platform"))
+    while cli("accident", "show", shown.id, *platform)["status"] == "open":
+        assert time.time() < shown.deadline_ms / 1000 + 120
+        time.sleep(1)
+    time.sleep(max(0, exported.deadline_ms / 1000 + 1 - time.time()))
+    explanation = cli("accident", "explain", explained.id, *platform)
+    (listed,) = cli("accident", "query", "--cell", queried.cell, *platform)["accidents"]
+    for each in (explanation, listed):
+        assert (each["closed_early"], each["findings"][0]["outcome"]) == (False, "inconclusive")
+    cli("bundle", "export", "--accident", exported.id, "-o", tmp_path / "a.zip", *platform)
+    assert wayseal.verify_bundle(tmp_path / "a.zip", road.genesis_file).listings[0].history.accident.findings

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.accident_calls import CELL, close, report, vote
-from wayseal_protocol.accident import MAX_ORGANISATION_VOTES, accident_in, replay
+from wayseal_protocol.accident import MAX_ORGANISATION_VOTES, accident_in, explain, replay
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.geohash import around
 from wayseal_protocol.leaf import Event, read_leaf
@@ -45,6 +45,7 @@ def test_a_near_witness_outweighs_two_far_ones_and_parties_weigh_nothing(road):
     accident = report(road, "vehicle-1", "vehicle-2")
     vote(road, "vehicle-1", accident, 10, SLOW)
     vote(road, "vehicle-2", accident, 10, SLOW)
+    report(road, "vehicle-2", "vehicle-1")
     vote(road, "vehicle-3", accident, 20, FAST)
     vote(road, "vehicle-4", accident, 100, SLOW)
     vote(road, "vehicle-5", accident, 100, SLOW | {"vehicle-2": "speeding"})
@@ -180,6 +181,17 @@ def test_naming_a_witness_as_a_party_does_not_strike_out_its_vote(road):
         ("vehicle-2", "inconclusive"),
         ("vehicle-1", "speeding"),
     ]
+
+
+def test_naming_bystanders_before_they_vote_does_not_silence_them(road):
+    crash_ms, accident = road.time_ms, report(road, "vehicle-1", "vehicle-3", "vehicle-4")
+    for number in (3, 4, 5):
+        vote(road, f"vehicle-{number}", accident, 30, FAST | {"vehicle-3": "within-limit"})
+    first, named, _ = close(road, "regulator", accident, early=True).findings
+    assert [(each.outcome, each.witnesses) for each in (first, named)] == [("speeding", 3), ("inconclusive", 2)]
+    assert report(road, "vehicle-3", "vehicle-1", time_ms=crash_ms).id == accident.id
+    history = replay(leaves(road, "regulator", "topics.after", f"accident:{accident.id}", 0))
+    assert [each.is_named for each in explain(history.accident, history.votes)[0].votes] == [True, True, False]
 
 
 def test_a_finding_that_does_not_follow_from_the_votes_is_caught(road):

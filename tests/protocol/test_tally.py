@@ -13,7 +13,8 @@ from wayseal_protocol.geohash import around, cell_at
 from wayseal_protocol.measurement import Measurement, measurement_key, seal_measurement, unseal
 from wayseal_protocol.sealing import Opener
 
-ACCIDENT = Accident("0" * 32, "u33db", 50, 0, 0, 0, "regulator", (Party("truck", "a"), Party("car", "b")))
+PARTIES = (Party("truck", "a"), Party("car", "b", admitted=True))
+ACCIDENT = Accident("0" * 32, "u33db", 50, 0, 0, 0, "regulator", PARTIES)
 FAST, SLOW = "speeding", "within-limit"
 OPPOSITE = {FAST: SLOW, SLOW: FAST, "inconclusive": "inconclusive"}
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.invocation import command, connect, group, options, time_option
-from wayseal_cli.output import Result, progress_bar, say, table, to_json
+from wayseal_cli.invocation import command, connect, group, time_option
+from wayseal_cli.output import Result, progress_bar, table
+from wayseal_cli.streaming import print_each
 
 if TYPE_CHECKING:
     from wayseal_lab.accidents.simulation import Run
@@ -99,23 +100,10 @@ async def watch(
 
     from wayseal_cli.accident_text import accident_data, request_line
 
-    shown = 0
-    try:
-        with suppress(asyncio.CancelledError):
-            async with connect() as client:
-                async for accident in client.accidents.subscribe(cell, follow=follow):
-                    if options.json:
-                        print("," if shown else '{"accidents": [', to_json(accident_data(accident)), flush=True)
-                        options.has_printed = True
-                    else:
-                        say(request_line(accident))
-                    if (shown := shown + 1) == count:
-                        break
-    finally:
-        if options.json and shown:
-            print("]}", flush=True)
-    if options.json and not shown:
-        print('{"accidents": []}')
+    with suppress(asyncio.CancelledError):
+        async with connect() as client:
+            requests = client.accidents.subscribe(cell, follow=follow)
+            await print_each("accidents", ((accident_data(each), request_line(each)) async for each in requests), count)
 
 
 @command(app)
@@ -163,7 +151,7 @@ async def close(
     accident: Accident,
     early: Annotated[bool, typer.Option("--early", help="As the regulator: end the voting now.")] = False,
 ) -> Result:
-    """Record the tally, once the deadline has passed."""
+    """Record the tally. Past the deadline, any command that shows the accident does this too."""
     from wayseal_cli.accident_text import shown
 
     async with connect() as client:
@@ -172,7 +160,7 @@ async def close(
 
 @command(app)
 async def show(accident: Accident) -> Result:
-    """Show an accident's parties and, once it is closed, its findings."""
+    """Show an accident's parties and, once the voting is over, its findings."""
     from wayseal_cli.accident_text import shown
 
     async with connect() as client:

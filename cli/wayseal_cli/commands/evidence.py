@@ -10,8 +10,9 @@ import typer
 
 from wayseal_cli.commands.access import Since, Until, Vehicle
 from wayseal_cli.commands.orders import OrderOption
-from wayseal_cli.invocation import command, connect, group, options, time_option
-from wayseal_cli.output import Result, progress_bar, say, to_json, when
+from wayseal_cli.invocation import command, connect, group, time_option
+from wayseal_cli.output import Result, progress_bar, when
+from wayseal_cli.streaming import print_each
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 
 if TYPE_CHECKING:
@@ -65,39 +66,18 @@ async def _describe(client: "Client", record: "Record") -> tuple[dict[str, objec
     return description_data(described), line.rstrip()
 
 
+async def _row(client: "Client", record: "Record") -> tuple[object, str]:
+    sealed, line = await _describe(client, record)
+    fields = ("order", "vehicle", "kind", "notarised", "conflicts_with", "cursor")
+    data = {"record": record.id} | {field: getattr(record, field) for field in fields} | sealed
+    data["late"] = record.late and {"handed_in_by": record.late.handed_in_by, "reason": record.late.reason}
+    conflict = f"  CONFLICTS WITH {record.conflicts_with}" if record.conflicts_with else ""
+    late = f"  LATE ({record.late.reason}, from {record.late.handed_in_by})" if record.late else ""
+    return data, f"{record.id}  {line}{conflict}{late}" + (f"  [cursor {record.cursor}]" if record.cursor else "")
+
+
 async def _print_records(client: "Client", records: AsyncIterator["Record"], count: int | None) -> None:
-    """As they come. With --json each record has a line of its own, inside one document."""
-    shown = 0
-    try:
-        async for record in records:
-            sealed, line = await _describe(client, record)
-            if options.json:
-                fields = ("order", "vehicle", "kind", "notarised", "conflicts_with", "cursor")
-                data = {"record": record.id} | {field: getattr(record, field) for field in fields} | sealed
-                data["late"] = record.late and {"handed_in_by": record.late.handed_in_by, "reason": record.late.reason}
-                print("," if shown else '{"records": [', to_json(data), sep="\n", flush=True)
-                options.has_printed = True
-            else:
-                conflict = f"  CONFLICTS WITH {record.conflicts_with}" if record.conflicts_with else ""
-                late = f"  LATE ({record.late.reason}, from {record.late.handed_in_by})" if record.late else ""
-                say(f"{record.id}  {line}{conflict}{late}" + (f"  [cursor {record.cursor}]" if record.cursor else ""))
-            shown += 1
-            if shown == count:
-                break
-    except Exception:
-        if options.json and shown:
-            print("]}")
-        raise
-    except BaseException:
-        _end_document(shown)
-        raise
-    _end_document(shown)
-
-
-def _end_document(shown: int) -> None:
-    if options.json:
-        print("]}" if shown else '{"records": []}', flush=True)
-        options.has_printed = True
+    await print_each("records", (await _row(client, record) async for record in records), count)
 
 
 @command(app)

@@ -151,7 +151,18 @@ class Accidents:
         return _accident_in(await self._call("close", check_id(accident, "an accident"), early))
 
     async def get(self, accident: str) -> Accident:
-        return await self._find("get", accident)
+        """Past the deadline, this closes it if nobody has. So do `history`, `explain` and `query`."""
+        return await self._settled(await self._find("get", accident))
+
+    async def _settled(self, accident: Accident) -> Accident:
+        """The nodes judge the deadline. If they refuse, or cannot take a call now, the accident shows as open."""
+        if accident.closed_ms is None and time.time_ns() // 1_000_000 > accident.deadline_ms:
+            try:
+                return await self.close(accident.id)
+            except (Refused, Unavailable) as error:
+                if error.code == "already-closed":
+                    return await self._find("get", accident.id)
+        return accident
 
     async def _find(self, view: str, accident: str) -> Accident:
         id = check_id(accident, "an accident")
@@ -166,6 +177,7 @@ class Accidents:
 
     async def history(self, accident: str) -> History:
         """With every vote and grant. A closed accident's findings have been worked out again from its votes."""
+        await self.get(accident)
         return rules.replay(await self.leaves(accident))
 
     async def explain(self, accident: str) -> tuple[Explanation, ...]:
@@ -190,7 +202,7 @@ class Accidents:
             return has_vehicle and cell in (None, each.cell) and since_ms <= each.time_ms <= until_ms
 
         pages = self._ledger.pages("notary", CONTRACT, "query", (vehicle, cell, since_ms, until_ms), _all(is_wanted))
-        return [_accident_in(proved) async for proved in pages]
+        return [await self._settled(_accident_in(proved)) async for proved in pages]
 
     async def measurements(self, accident: str) -> list[Testimony]:
         """As the regulator, or after its grant: what each party and witness sealed."""

@@ -12,6 +12,7 @@ from zipfile import ZipFile
 
 import msgspec
 
+from wayseal.accidents import Accidents
 from wayseal.accidents.sealed import SealedMeasurements
 from wayseal.bundle import layout
 from wayseal.bundle.archive import Packer
@@ -68,7 +69,7 @@ def _accidents_of(listing: Listing) -> Iterator[Selection]:
 class _Writer:
     def __init__(self, parts: Parts, packer: Packer, scratch: Path, progress: Progress) -> None:
         self._ledger, self._reader = parts.ledger, parts.reader
-        self._measurements = SealedMeasurements(parts)
+        self._accidents, self._measurements = Accidents(parts), SealedMeasurements(parts)
         self._packer = packer
         self._scratch = scratch
         self._progress = progress
@@ -84,6 +85,9 @@ class _Writer:
         self._packer.add(member, layout.spell_proof(self._ledger.trust, proved.proof))
 
     async def add_listing(self, selection: Selection) -> Listing:
+        if selection.subject == "accident":
+            # This closes one whose deadline has passed, so that the bundle has its findings.
+            await self._accidents.get(selection.id)
         ledger, begun, entries = self._ledger, await self._call("begin", selection), []
         async for _, proved in ledger.follow("notary", selection.topic, wait=False):
             entries.append(entry := read_entry(proved, ledger.network))

@@ -186,9 +186,9 @@ def _with_parties(call: Call, accident: Accident, reporter: Party, others: list[
     known, late = parties.get(reporter.vehicle), not accident.takes_votes(call.block.time_ms)
     if known and known.report:
         raise Refused("already-reported", f"{reporter.vehicle} has reported this crash: it is accident {accident.id}")
-    parties[reporter.vehicle] = replace(reporter, late=known.late if known else late)
+    parties[reporter.vehicle] = replace(reporter, late=known.late if known else late, admitted=not late)
     for other in others:
-        # Or a party could strike out any vote that it disliked, by naming the witness as another party.
+        # A vehicle that has voted stays a witness.
         if other.vehicle not in parties and not _votes.get(call.state, accident.id, other.vehicle):
             parties[other.vehicle] = replace(other, late=late)
             _named.set(call.state, (other.vehicle,), accident.id)
@@ -237,7 +237,7 @@ def vote(call: Call, ballot: Ballot) -> None:
             raise Refused("wrong-cell", f"the cell {ballot.cell} does not touch the accident's, {accident.cell}")
         if strangers := ballot.verdicts.keys() - {party.vehicle for party in accident.parties}:
             raise Refused("not-a-party", f"{min(strangers)} is not a party to accident {accident.id}")
-        if not accident.party(voter.name):
+        if not accident.has_admitted(voter.name):
             cast = _voted.get(state, accident.id, voter.organisation) or 0
             if cast >= MAX_ORGANISATION_VOTES:
                 raise Refused("too-many", f"{voter.organisation} has cast its {MAX_ORGANISATION_VOTES} votes")
