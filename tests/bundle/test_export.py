@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import wayseal
 from tests.bundle.forging import Signing, for_upload, scrambled
 from tests.bundle.tampering import failure, members_of, named, statuses
+from tests.node.test_recovery import apply, recover
 from wayseal import Refused
 from wayseal.bundle.findings import BundleFailed
 from wayseal.bundle.layout import file_member
@@ -303,3 +304,20 @@ async def test_an_upload_of_garbage_is_unreadable_even_with_a_node_down(new_clus
     async with cluster.connect("platform") as platform:
         await platform.bundles.export(tmp_path / "bundle.zip", order=order)
     assert statuses(verify_bundle(tmp_path / "bundle.zip", cluster.genesis_file)) == {record: "unreadable"}
+
+
+async def test_a_bundle_spans_an_erasure_and_a_recovery(new_cluster, cli, tmp_path):
+    cluster = await new_cluster(nodes=1, vehicles=1)
+    order, (node,) = await cluster.open_order("vehicle-1"), cluster.nodes
+    async with cluster.connect("vehicle-1") as vehicle:
+        erased, before = [(await vehicle.submit(order, data)).record for data in (b"private", b"before")]
+    await erase(cluster, order, erased[:64])
+    await cluster.down()
+    apply(cli, cluster, recover(cli, cluster, tmp_path, [node.name]), node.name)
+    await cluster.start(node.name)
+    async with cluster.connect("vehicle-1") as vehicle, cluster.connect("enterprise") as enterprise:
+        after = await vehicle.submit(order, b"after")
+        await enterprise.bundles.export(tmp_path / "bundle.zip", order=order)
+    assert after.checkpoint.origin.endswith("/1")
+    found = statuses(verify_bundle(tmp_path / "bundle.zip", cluster.genesis_file))
+    assert found == {erased: "erased", before: "intact", after.record: "intact"}

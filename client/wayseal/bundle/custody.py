@@ -81,6 +81,10 @@ def _action(entry: Entry) -> tuple[str, str]:
     raise AssertionError("not a custodial entry")
 
 
+def _actions(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str, str]]:
+    return ((entry, *_action(entry)) for entry in entries)
+
+
 def _hand_ins(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str, str]]:
     """One line for each spool, or its thousands of batches would bury the grants and exports."""
     spools: dict[tuple[bytes, str, str], list[tuple[Entry, int]]] = {}
@@ -98,7 +102,7 @@ def _hand_ins(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str, str]]:
 def custody_log(entries: Iterable[Entry], signers: Signers) -> list[CustodyEntry]:
     lines: list[tuple[Entry, str, str]] = []
     for are_batches, run in groupby(filter(is_custodial, entries), lambda entry: isinstance(entry.what, Notarised)):
-        lines += _hand_ins(run) if are_batches else [(entry, *_action(entry)) for entry in run]
+        lines += (_hand_ins if are_batches else _actions)(run)
     return [
         CustodyEntry(from_ms(entry.time_ms), signers.name(entry.signer), action, detail, entry.id.hex())
         for entry, action, detail in lines
