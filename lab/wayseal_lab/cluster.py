@@ -134,6 +134,9 @@ class Cluster:
                 await asyncio.gather(*(enrol(admin, *each) for each in wanted if each[0] not in known))
 
         await asyncio.gather(*map(staff, ORGANISATIONS))
+        if vehicles:
+            async with self.connect("platform") as platform:
+                await platform.orders.standing()
 
     async def _status(self, operator: Client, node: NodeProcess) -> NodeStatus:
         pid, chains = node.pid, {}

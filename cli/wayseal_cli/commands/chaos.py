@@ -107,7 +107,7 @@ async def campaign(
 @command(app)
 async def quorum(
     nodes: Annotated[int, typer.Option(help="How many there are at first.")] = 10,
-    writes: Annotated[int, typer.Option(min=1, max=10_000, help="Lone writes to time at each step.")] = 200,
+    writes: Annotated[int, typer.Option(min=1, max=10_000, help="Lone writes to time at each step.")] = 100,
     seed: Annotated[int, typer.Option(help="Chooses the order in which nodes fall.")] = 1,
     pause: Annotated[bool, typer.Option("--pause", help="Freeze nodes, and do not kill them.")] = False,
     output: Output = None,
@@ -176,15 +176,6 @@ async def inject(
     lines = [f"{'In effect' if is_present else 'Done'}: {injected.detail or injected.fault}"]
     lines += [f"End it with `wayseal chaos heal --dir {dir}`"] * is_present
     return Result({"fault": injected.fault, "detail": injected.detail, "in_effect": is_present}, lines)
-
-
-@command(app)
-def status(dir: Dir) -> Result:
-    """List the faults that are in effect."""
-    from wayseal_lab.chaos.faults import Present
-
-    faults = Present.read(open_cluster(dir).path).faults
-    return Result({"faults": faults}, [str(fault) for fault in faults] or ["No fault is in effect."])
 
 
 @command(app)

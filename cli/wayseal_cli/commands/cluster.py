@@ -39,6 +39,9 @@ def chain_data(status: "ChainStatus | None", silence: str) -> dict[str, object]:
 
 
 async def _status(cluster: "Cluster") -> Result:
+    from wayseal_lab.chaos.faults import Present
+
+    faults = Present.read(cluster.path).faults
     statuses, trust = await cluster.status(), cluster.trust()
     nodes, rows = [], []
     for node in statuses:
@@ -58,8 +61,9 @@ async def _status(cluster: "Cluster") -> Result:
         f"The {chain} chain tolerates {t['crashes']} crashed and {t['liars']} lying nodes."
         for chain, t in tolerance.items()
     ]
+    lines += [f"Injected fault: {fault}" for fault in faults]
     lines.append(f"Profiles are in {cluster.path / 'profiles'}")
-    return Result({"nodes": nodes, "tolerates": tolerance, "genesis": cluster.genesis_file}, lines)
+    return Result({"nodes": nodes, "tolerates": tolerance, "genesis": cluster.genesis_file, "faults": faults}, lines)
 
 
 @command(app)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from wayseal_lab.chaos.faults import Damage, FullDisk
 from wayseal_lab.chaos.history import (
     WRITES,
     Delivered,
@@ -13,13 +14,14 @@ from wayseal_lab.chaos.history import (
     Level,
     Mishap,
     Operation,
+    Struck,
     Violation,
 )
 from wayseal_lab.sim import history as ordering
 from wayseal_lab.sim import world
 from wayseal_protocol.wire import CHAINS
 
-_ACCUSATIONS = ("fork", "bad_checkpoint")
+_ACCUSATIONS = ("fork", "bad_checkpoint", "censorship")
 """Alarms that only a lying node should cause, and chaos has none."""
 
 
@@ -101,6 +103,8 @@ def check_nodes(history: History) -> Iterator[Violation]:
     """What needs no knowledge of the load."""
     for mishap in history.of(Mishap):
         yield Violation(mishap.rule, mishap.detail)
+    faults = [each.fault for each in history.of(Struck)]
+    harmed = {node for fault in faults if isinstance(fault, Damage | FullDisk) for node in fault.nodes}
     members = [each for each in history.of(Ended) if not each.retired]
     for chain in CHAINS:
         roots = {each.node: each.roots.get(chain, "none") for each in members}
@@ -113,8 +117,8 @@ def check_nodes(history: History) -> Iterator[Violation]:
     for each in history.of(Ended):
         if each.traceback:
             yield Violation("traceback", f"{each.node}: {each.traceback}")
-        for alarm in sorted(each.alarms.keys() & _ACCUSATIONS):
-            yield Violation("alarm", f"{each.node} sounded `{alarm}`")
+        for alarm in sorted(each.alarms.keys() & {*_ACCUSATIONS, *(() if each.node in harmed else ("damage_found",))}):
+            yield Violation("alarm", f"{each.node} sounded `{alarm}`, which no fault explains")
     for (chain, term), count in Counter((each.chain, each.term) for each in history.of(Elected)).items():
         if count > 1:
             yield Violation("leaders", f"term {term} of the {chain} chain had {count} leaders")

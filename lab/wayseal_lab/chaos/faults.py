@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta
@@ -33,7 +33,7 @@ class Fault(
         settings = [
             f"{name}={','.join(value) if isinstance(value, tuple) else value}"
             for name, value in msgspec.structs.asdict(self).items()
-            if name not in ("nodes", "at", "seconds", "seed") and value != () and value is not False
+            if name not in ("nodes", "at", "seconds", "seed") and value not in ((), "both") and value is not False
         ]
         return " ".join([self.kind, *self.nodes, *settings])
 
@@ -115,12 +115,17 @@ class Rotate(Fault, frozen=True, tag="rotate"):
 AnyFault = Kill | Pause | Partition | Delay | Throttle | Cut | Skew | FullDisk | Damage | Join | Leave | Rotate
 
 
+def explain(error: Exception) -> str:
+    kinds = ", ".join(str(each.__struct_config__.tag) for each in get_args(AnyFault))
+    return f"{error}; the kinds are {kinds}" if str(error).endswith("kind`") else str(error)
+
+
 def read_fault(settings: object) -> AnyFault:
     """From a table such as a scenario's, or from a fault made in Python, whose constructor checks nothing."""
     try:
         fault: AnyFault = msgspec.convert(msgspec.to_builtins(settings), AnyFault)
     except (msgspec.ValidationError, TypeError) as error:
-        raise Refused("bad-fault", f"that is not a fault: {error}") from None
+        raise Refused("bad-fault", f"that is not a fault: {explain(error)}") from None
     if isinstance(fault, Join) == bool(fault.nodes):
         need = "takes no node: the new one gets the next name" if fault.nodes else "needs a node, such as `leader`"
         raise Refused("bad-fault", f"{fault.kind} {need}")

@@ -151,10 +151,11 @@ class Chaos:
     async def _become(self, faults: list[AnyFault]) -> None:
         before = self.present
         after = before.replace(self.cluster.path, faults)
+        added = Present(faults=after.faults[len(before.faults) :])
         for node in self.cluster.nodes:
-            if after.strikes(Kill, node.name):
+            if added.strikes(Kill, node.name):
                 await node.stop(kill=True)
-            elif before.strikes(Kill, node.name):
+            elif before.strikes(Kill, node.name) and not after.strikes(Kill, node.name):
                 node.start()
             with suppress(psutil.NoSuchProcess):
                 if (process := node.find()) and after.strikes(Pause, node.name):

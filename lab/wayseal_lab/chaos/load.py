@@ -234,8 +234,11 @@ class Load:
                 results.append(str(event.data[1]))
 
     async def read_back(self) -> None:
-        """With a new client, from the healed cluster. Then the subscribers have a while to catch up."""
+        """Write once more, then read all with a new client. The subscribers then have a while to catch up."""
         history = self.watch.history
+        async with self._cluster.connect(VEHICLES[0]) as vehicle:
+            if not await self.watch.submit(vehicle, self._order, "telemetry", b"synthetic, after healing"):
+                history.append(Mishap("recovery", "the healed cluster did not take a write"))
         async with self._cluster.connect("enterprise") as reader:
             history.extend(records := await kept_records(reader, self._order))
             events = [event async for event in reader.contracts.events(_CONTRACT, follow=False)]

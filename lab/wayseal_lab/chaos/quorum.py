@@ -41,7 +41,7 @@ async def _write(watch: Stopwatch, vehicle: Client, order: str, count: int, at_o
 
 async def lose_quorum(
     nodes: int = 10,
-    writes: int = 200,
+    writes: int = 100,
     seed: int = 1,
     pause: bool = False,
     folder: StrPath | None = None,

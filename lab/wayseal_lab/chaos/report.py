@@ -134,7 +134,7 @@ def _spans(history: History, x: Scale) -> list[Span]:
 def _by_disabled(levels: list[Level]) -> tuple[Chart, list[Tick]]:
     x = Scale(-0.5, len(levels) - 0.5, LEFT, RIGHT)
     rows = {
-        ("first write after the node fell", "amber"): [level.first_ms for level in levels],
+        ("first write", "amber"): [level.first_ms for level in levels],
         ("99th percentile", "green"): [level.p99_ms for level in levels],
         ("median", "blue"): [level.median_ms for level in levels],
     }

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import traceback
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -108,7 +109,7 @@ async def _disturb(chaos: Chaos, load: Load, scenario: Scenario, script: Script 
         group.create_task(load.run(scenario.seconds, scenario.pace))
         for fault in scenario.faults:
             group.create_task(_strike(chaos, watch, fault, scenario.seconds))
-        scripted = group.create_task(_play(script, chaos)) if script else None
+        scripted = group.create_task(_play(script, chaos, watch.history)) if script else None
         while watch.now() < scenario.seconds:
             await chaos.revive()
             await asyncio.sleep(min(_REVIVE_S, scenario.seconds - watch.now()))
@@ -117,8 +118,12 @@ async def _disturb(chaos: Chaos, load: Load, scenario: Scenario, script: Script 
         await chaos.heal()
 
 
-async def _play(script: Script, chaos: Chaos) -> None:
-    await script(chaos)
+async def _play(script: Script, chaos: Chaos, history: History) -> None:
+    """Whatever the user's script raises, a failed `assert` included, is one more violation."""
+    try:
+        await script(chaos)
+    except Exception:
+        history.append(Mishap("script", traceback.format_exc()))
 
 
 async def run(scenario: Scenario, folder: StrPath | None = None, script: Script | None = None) -> Summary:

@@ -3,6 +3,7 @@
 import random
 import runpy
 import tomllib
+import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from wayseal.files import read_small
 from wayseal_lab.chaos import faults as kinds
-from wayseal_lab.chaos.faults import CLIENTS, MAX_SECONDS, AnyFault, Join, Leave, LinkFault, read_fault
+from wayseal_lab.chaos.faults import CLIENTS, MAX_SECONDS, AnyFault, Join, Leave, LinkFault, explain, read_fault
 from wayseal_lab.chaos.injector import ROLES, Chaos
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.limits import MAX_NODES
@@ -43,7 +44,7 @@ def check_scenario(settings: object, source: object = "the scenario") -> Scenari
     try:
         scenario = msgspec.convert(msgspec.to_builtins(settings), Scenario)
     except (msgspec.ValidationError, TypeError) as error:
-        raise Refused("bad-scenario", f"{source}: {error}") from None
+        raise Refused("bad-scenario", f"{source}: {explain(error)}") from None
     count, gone = scenario.nodes, set[str]()
     for fault in map(read_fault, sorted(scenario.faults, key=lambda fault: fault.at)):
         if fault.at >= scenario.seconds:
@@ -60,7 +61,12 @@ def check_scenario(settings: object, source: object = "the scenario") -> Scenari
 def read_scenario(path: Path) -> tuple[Scenario, Script | None]:
     """A `.py` file is run, as any script of the user's own would be. It sets `scenario`, and may define `script`."""
     if path.suffix.lower() == ".py":
-        names = runpy.run_path(str(path))
+        try:
+            names = runpy.run_path(str(path))
+        except Exception as error:
+            lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)]
+            where = f"{path}, line {lines[-1]}" if lines else path
+            raise Refused("bad-scenario", f"{where}: {type(error).__name__}: {error}") from None
         if not isinstance(names.get("scenario"), Scenario):
             raise Refused("bad-scenario", f"{path} must set `scenario` to a Scenario")
         return check_scenario(names["scenario"], path), names.get("script")
