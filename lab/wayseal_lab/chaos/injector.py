@@ -108,6 +108,7 @@ class Chaos:
                 return await self._change_members(self._resolve(fault))
         async with self._handling:
             if isinstance(fault, LinkFault | Skew | FullDisk):
+                self._resolve(fault)  # A wrong name must not cost a restart, which can also move the lead.
                 await self._put_under_launcher()
             injected = Injected(fault := self._resolve(fault), time.time())
             if isinstance(fault, Damage):

@@ -25,7 +25,7 @@ T = TypeVar("T")
 class BlockingChaos:
     """`Chaos` for tests, plain or async. Each call blocks until it is done."""
 
-    def __init__(self, path: Path, nodes: int = DEFAULT_NODES, vehicles: int = DEFAULT_VEHICLES) -> None:
+    def __init__(self, path: Path, nodes: int, vehicles: int) -> None:
         self._thread, self._runner = ThreadPoolExecutor(1), asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self.cluster = self._run(Cluster.up(path, nodes, vehicles, launcher=True))
         self._chaos = Chaos(self.cluster)
@@ -68,15 +68,23 @@ class BlockingChaos:
         return [f"{each.rule}: {each.detail}" for each in check_nodes(history)]
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "wayseal_cluster(nodes=4, vehicles=2): the size of wayseal_chaos's cluster")
+@pytest.fixture
+def wayseal_nodes() -> int:
+    """Override or parametrize this for a cluster of another size."""
+    return DEFAULT_NODES
 
 
 @pytest.fixture
-def wayseal_chaos(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[BlockingChaos]:
+def wayseal_vehicles() -> int:
+    return DEFAULT_VEHICLES
+
+
+@pytest.fixture
+def wayseal_chaos(
+    tmp_path_factory: pytest.TempPathFactory, wayseal_nodes: int, wayseal_vehicles: int
+) -> Iterator[BlockingChaos]:
     """A cluster of this test's own. Afterwards it is healed and audited, and the test errs if it is not sound."""
-    marker = request.node.get_closest_marker("wayseal_cluster") or pytest.mark.wayseal_cluster
-    chaos = BlockingChaos(tmp_path_factory.mktemp("wayseal"), *marker.args, **marker.kwargs)
+    chaos = BlockingChaos(tmp_path_factory.mktemp("wayseal"), wayseal_nodes, wayseal_vehicles)
     yield chaos
     if findings := chaos.finish():
         pytest.fail("\n".join(findings))

@@ -24,6 +24,7 @@ from wayseal_lab.cluster import Cluster
 from wayseal_protocol.errors import Refused
 
 _REVIVE_S = 0.5
+_SCRIPT_GRACE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -109,19 +110,18 @@ async def _disturb(chaos: Chaos, load: Load, scenario: Scenario, script: Script 
         group.create_task(load.run(scenario.seconds, scenario.pace))
         for fault in scenario.faults:
             group.create_task(_strike(chaos, watch, fault, scenario.seconds))
-        scripted = group.create_task(_play(script, chaos, watch.history)) if script else None
+        if script:
+            group.create_task(_play(script, chaos, watch.history, scenario.seconds + _SCRIPT_GRACE_S))
         while watch.now() < scenario.seconds:
             await chaos.revive()
             await asyncio.sleep(min(_REVIVE_S, scenario.seconds - watch.now()))
-        if scripted and scripted.cancel():
-            watch.history.append(Mishap("script", "the script had not finished when the run's time was up"))
-        await chaos.heal()
 
 
-async def _play(script: Script, chaos: Chaos, history: History) -> None:
+async def _play(script: Script, chaos: Chaos, history: History, limit_s: float) -> None:
     """Whatever the user's script raises, a failed `assert` included, is one more violation."""
     try:
-        await script(chaos)
+        async with asyncio.timeout(limit_s):
+            await script(chaos)
     except Exception:
         history.append(Mishap("script", traceback.format_exc()))
 

@@ -87,7 +87,7 @@ class _Dealer:
         self._fragile = self._draw.choice(self._names)
 
     def _targets(self, most: int = 1) -> tuple[str, ...]:
-        chosen = self._draw.sample(self._names, self._draw.randint(1, max(1, most)))
+        chosen = self._draw.sample(self._names, self._draw.randint(1, min(max(1, most), len(self._names))))
         return (self._draw.choice(("leader", "leader", "key-leader", chosen[0])), *chosen[1:])
 
     def _link(self) -> dict[str, Any]:
