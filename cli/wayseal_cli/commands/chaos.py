@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wayseal_cli.commands.cluster import Dir, open_cluster
-from wayseal_cli.commands.sim import _parse_seeds
+from wayseal_cli.commands.sim import parse_seeds
 from wayseal_cli.invocation import command, group
 from wayseal_cli.output import Result, progress_bar, say, table
 
@@ -78,7 +78,7 @@ async def run(
 @command(app)
 async def campaign(
     seeds: Annotated[
-        range, typer.Option(parser=_parse_seeds, metavar="A..B", help="A range with both ends included.")
+        range, typer.Option(parser=parse_seeds, metavar="A..B", help="A range with both ends included.")
     ] = "1..50",  # type: ignore[assignment]
     seconds: Seconds = None,
     nodes: Nodes = None,

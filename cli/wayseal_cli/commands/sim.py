@@ -16,7 +16,7 @@ _SEEDS_A_JOB = 16
 """Fewer do not repay the start of a process."""
 
 
-def _parse_seeds(text: str) -> range:
+def parse_seeds(text: str) -> range:
     match = re.fullmatch(r"([0-9]{1,18})(?:\.\.([0-9]{1,18}))?", text.strip())
     if match is None:
         raise typer.BadParameter(f"{text!r} is neither a seed, such as 7, nor a range, such as 1..500")
@@ -29,7 +29,7 @@ def _parse_seeds(text: str) -> range:
 @command(app)
 def sim(
     seeds: Annotated[
-        range, typer.Option(parser=_parse_seeds, metavar="A..B", help="One seed, or a range with both ends included.")
+        range, typer.Option(parser=parse_seeds, metavar="A..B", help="One seed, or a range with both ends included.")
     ] = "1..100",  # type: ignore[assignment]
     jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Processes to use. Default: one a core.")] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print what happens in one seed.")] = False,
