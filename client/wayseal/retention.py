@@ -6,10 +6,12 @@ from wayseal.inputs import check_id, check_text
 from wayseal.parts import Parts
 from wayseal.register import fact_in
 from wayseal.twin import Twin, blocking
+from wayseal_protocol.api import Find
+from wayseal_protocol.batch import Notarised
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.facts import MAX_REASON_CHARACTERS, Erasure, Hold, fact_of
-from wayseal_protocol.leaf import order_topic
+from wayseal_protocol.wire import encode
 
 _BATCH = re.compile(r"([0-9a-f]{64})(-[0-9]+)?")
 
@@ -30,11 +32,20 @@ class Retention:
         if batch is not None:
             if not (match := _BATCH.fullmatch(batch.strip().lower())):
                 raise Refused("bad-id", f"{batch!r} is not the id of a batch or of a record")
-            id = bytes.fromhex(match[1])
+            notarised = await self._find(bytes.fromhex(match[1]))
             # An erasure that named another order's batch would pass, and erase nothing.
-            if (await self._ledger.lookup("notary", id)).leaf.outcome.link(order_topic(order)) is None:
+            if notarised.batch.order != order:
                 raise Refused("not-found", f"order {order} has no batch {match[1]}")
+            id = notarised.signed_id
         return fact_in(await self._ledger.decide("retention", "propose_erasure", order, id, _reason(reason)), Erasure)
+
+    async def _find(self, id: bytes) -> Notarised:
+        """By the id of any copy. Its vehicle's own id then covers them all."""
+        handed_in, _ = await self._ledger.find(Find("notary", "evidence", "hand_ins", encode((id,))))
+        for proved in handed_in:
+            if (notarised := Notarised.read(proved.leaf)).signed_id == id:
+                return notarised
+        return Notarised.read((await self._ledger.lookup("notary", id)).leaf)
 
     async def approve_erasure(self, erasure: str) -> Erasure:
         """With a majority, the payloads can no longer be fetched, and each node removes them from its disk."""

@@ -146,9 +146,13 @@ def is_evidence(header: Header) -> bool:
     return header.contract == "evidence" and header.function in ("submit", "hand_in")
 
 
+def is_hand_in(header: Header) -> bool:
+    return (header.contract, header.function) == ("evidence", "hand_in")
+
+
 def _as_signed(leaf: TransactionLeaf, header: Header) -> Transaction:
     """The vehicle's own transaction, which a hand-in carries as its arguments."""
-    if (header.contract, header.function) == ("evidence", "hand_in"):
+    if is_hand_in(header):
         return Transaction(*decode(header.arguments, tuple[bytes, Signature], "hand-in"))
     return Transaction(leaf.header, leaf.signature)
 
@@ -157,7 +161,7 @@ class Notarised(NamedTuple):
     """A batch as the chain recorded it, whether its vehicle submitted it or a party handed it in."""
 
     id: bytes
-    """Of the transaction in the leaf. Record ids, payloads, grants and erasures go by it."""
+    """Of the transaction in the leaf. Record ids, payloads and grants go by it."""
     header: Header
     """Always the one that the vehicle signed."""
     payload: PayloadRef
@@ -170,7 +174,7 @@ class Notarised(NamedTuple):
 
     @property
     def signed_id(self) -> bytes:
-        """Of the vehicle's own transaction: what its stream's next batch names as `previous`."""
+        """Of the vehicle's own transaction: what its stream's next batch, and an erasure, name."""
         return self.late.signed_id if self.late else self.id
 
     @classmethod

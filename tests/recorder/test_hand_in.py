@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+import wayseal
+from tests.clusters import ciphertext_sample, erase, files_holding, send
 from wayseal import Profile, Refused, verify
 from wayseal.recorder import Delivery
 
@@ -64,7 +66,7 @@ async def test_a_party_hands_in_a_copy_of_a_revoked_vehicles_spool_without_its_k
     assert verify(tmp_path / "late.tlog-proof", truck.cluster.genesis_file).vehicle == truck.name
 
 
-async def test_a_video_whose_header_was_in_time_is_completed_by_a_hand_in(truck):
+async def half_sent_video(truck):
     with truck.recorder() as recorder:
         id = recorder.record(VIDEO, "video")
     uploading = asyncio.Event()
@@ -72,6 +74,26 @@ async def test_a_video_whose_header_was_in_time_is_completed_by_a_hand_in(truck)
     await uploading.wait()
     sync.cancel()
     await asyncio.gather(sync, return_exceptions=True)
+    return id
+
+
+@pytest.mark.parametrize("named", ["original", "late copy"])
+async def test_erasing_either_copy_of_a_handed_in_batch_erases_both(truck, named):
+    id = await half_sent_video(truck)
+    await hand_in(truck, truck.spool)
+    ((record, _),) = await truck.records("video")
+    async with truck.cluster.connect("enterprise") as enterprise:
+        sample = await ciphertext_sample(enterprise, record.id)
+        await erase(truck.cluster, record.order, id if named == "original" else record.id)
+    await truck.cluster.agreed()
+    assert files_holding(truck.cluster.path / "nodes", sample) == []
+    async with wayseal.connect(truck.path) as vehicle:
+        with pytest.raises(Refused, match="erased"):
+            await send(vehicle, "node-1", "PUT", f"notary/payloads/{id[:64]}", b"the original")
+
+
+async def test_a_video_whose_header_was_in_time_is_completed_by_a_hand_in(truck):
+    id = await half_sent_video(truck)
     await revoke(truck)
     assert await hand_in(truck, truck.spool) == Delivery(1, 1, 0, [])
     ((record, contents),) = await truck.records("video")

@@ -97,7 +97,7 @@ class Listing:
     def absence(self, notarised: Notarised) -> State | None:
         """Why the chain itself says that none of a batch belongs in the bundle. None if the exporter owes it."""
         batch, vehicle = notarised.batch, notarised.accepted.vehicle
-        if self.is_erased(notarised.id):
+        if self.is_erased(notarised.id) or self.is_erased(notarised.signed_id):
             return ERASED
         if not (notarised.payload.inline or notarised.id in self._stored):
             return COMPLETED if notarised.id in self._completed else PENDING

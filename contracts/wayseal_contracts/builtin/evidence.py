@@ -6,6 +6,7 @@ from wayseal_contracts.abi import Contract
 from wayseal_contracts.builtin import fleet, payloads, register, streams
 from wayseal_contracts.call import Call
 from wayseal_contracts.keycode import encode_key
+from wayseal_contracts.state import State
 from wayseal_contracts.storage import Table
 from wayseal_protocol.api import Page
 from wayseal_protocol.batch import Accepted, Batch, Late, LateReason, read_submission
@@ -137,8 +138,15 @@ def hand_ins(call: Call, signed_id: Hash) -> Page:
     """The leaves that handed in a vehicle's transaction."""
     if (found := _hand_ins.get(call.state, signed_id)) is None:
         return Page([])
-    register.require_party(call.state, call.signer, found.order)
+    # An admin has to find the batch that it is to erase.
+    if call.signer.role != "admin":
+        register.require_party(call.state, call.signer, found.order)
     return Page(found.positions)
+
+
+def hand_in_positions(state: State, signed_id: bytes) -> list[int]:
+    found = _hand_ins.get(state, signed_id)
+    return found.positions if found else []
 
 
 @contract.view("notary")

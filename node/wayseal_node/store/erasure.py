@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wayseal_contracts.builtin import topics
+from wayseal_contracts.builtin import evidence, topics
 from wayseal_contracts.keycode import encode_key
 from wayseal_node.store import schema
 from wayseal_node.store.database import all_rows
@@ -24,6 +24,7 @@ def erased_positions(reader: Reader, order: str, batch: bytes) -> Iterator[int]:
     if batch:
         if (position := reader.position(batch)) is not None:
             yield position
+        yield from evidence.hand_in_positions(reader.state(), batch)
         return
     count = 0
     while rows := topics.positions.scan(reader.state(), (order_topic(order),), encode_key((count + 1,)), 1024):

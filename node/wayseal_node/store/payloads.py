@@ -14,6 +14,7 @@ from wayseal_node.store.frames import Place
 from wayseal_node.store.journal import Journal
 from wayseal_node.store.partial import SOURCES
 from wayseal_node.store.reader import Reader
+from wayseal_protocol.batch import Notarised, is_hand_in
 from wayseal_protocol.leaf import TransactionLeaf
 from wayseal_protocol.limits import CHUNK_BYTES
 from wayseal_protocol.merkle import HASH_BYTES, Tree, leaf_hash
@@ -32,11 +33,15 @@ class Named(NamedTuple):
 
     @classmethod
     def by(cls, reader: Reader, position: int, leaf: TransactionLeaf) -> "Named | None":
-        ref = read_header(leaf.header).payload
+        header = read_header(leaf.header)
+        ref, id = header.payload, transaction_id(leaf.header)
         if ref is None or leaf.outcome.error:
             return None
-        id, orders = transaction_id(leaf.header), (link.topic.partition(":") for link in leaf.outcome.links)
-        is_erased = any(kind == "order" and register.is_erased(reader.state(), order, id) for kind, _, order in orders)
+        names = {id, Notarised.read(leaf).signed_id} if is_hand_in(header) else {id}
+        orders = [
+            order for kind, _, order in (link.topic.partition(":") for link in leaf.outcome.links) if kind == "order"
+        ]
+        is_erased = any(register.is_erased(reader.state(), order, name) for order in orders for name in names)
         return cls(id, position, ref, reader.place(position) if ref.inline else None, is_erased)
 
     @property
