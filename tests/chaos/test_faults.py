@@ -39,6 +39,7 @@ async def test_by_hand_a_partition_moves_the_lead_and_a_restart_leaves_no_proxy(
     await cluster.agreed()
     cli("chaos", "inject", *where, "pause", "follower")
     await cluster.down()
+    assert cli("chaos", "inject", *where, "delay", "node-1", fails=True)["error"]["code"] == "not-running"
     assert cli("cluster", "up", *where)["faults"] == []
     assert launched(cluster) == {False}
 
@@ -52,6 +53,8 @@ async def test_each_fault_is_felt_and_ends_when_healed(new_cluster):
         async with cluster.connect("vehicle-1", timeout_s) as vehicle:
             return await vehicle.submit(order, bytes(10_000))
 
+    with pytest.raises(Refused, match="two ends"):
+        await chaos.inject(Partition(**one, others=("leader",)))
     for fault in (Partition(**with_clients), Pause(**one), Kill(**one)):
         async with chaos.during(fault):
             with pytest.raises(Unavailable):

@@ -11,6 +11,7 @@ from wayseal_cli.commands.cluster import Dir, open_cluster
 from wayseal_cli.commands.sim import parse_seeds
 from wayseal_cli.invocation import command, group
 from wayseal_cli.output import Result, progress_bar, say, table
+from wayseal_protocol.errors import Refused
 
 if TYPE_CHECKING:
     from wayseal_lab.chaos.history import Violation
@@ -167,6 +168,8 @@ async def inject(
     settings |= _given(kib_per_s=kib_per_s, every_ms=every_ms, offset_s=offset_s, writes_fail=writes_fail or None)
     fault = read_fault(settings | _given(part=part, how=how, chain=chain, seed=seed))
     chaos = Chaos(open_cluster(dir))
+    if not (chaos.present.faults or any(node.pid for node in chaos.members())):
+        raise Refused("not-running", f"no node is running in {dir}; start them with `wayseal cluster up`")
     if fault.seconds is None:
         injected = await chaos.inject(fault)
     else:

@@ -97,7 +97,9 @@ class Chaos:
 
         fault = replace(fault, nodes=tuple(dict.fromkeys(map(name_of, fault.nodes))))
         if isinstance(fault, LinkFault):
-            return replace(fault, others=tuple(each if each == CLIENTS else name_of(each) for each in fault.others))
+            fault = replace(fault, others=tuple(each if each == CLIENTS else name_of(each) for each in fault.others))
+            if fault.others and len({*fault.nodes, *fault.others}) == 1:
+                raise Refused("bad-fault", f"a link needs two ends, but {fault} has only one")
         return fault
 
     async def inject(self, fault: AnyFault) -> Injected:

@@ -119,7 +119,9 @@ class _Dealer:
             case "one-way":
                 return kinds.Partition(nodes=self._targets(minority), direction=draw.choice(("in", "out")))
             case "bridge":
-                return kinds.Partition(nodes=("leader",), others=tuple(draw.sample(names, max(1, len(names) // 2))))
+                return kinds.Partition(
+                    nodes=("leader",), others=("follower",) * draw.randint(min(1, len(names) - 1), len(names) // 2)
+                )
             case "delay":
                 return kinds.Delay(ms=draw.choice((20, 100, 400)), **self._link())
             case "throttle":
