@@ -3,13 +3,13 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from typing import TypeVar
 
 import aiohttp
 
 from wayseal.nodes import Nodes
-from wayseal_protocol.errors import Unavailable, Unproved
+from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.wire import Chain
 
 T = TypeVar("T")
@@ -17,6 +17,9 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT_S = 20.0
 _FIRST_PAUSE_S, _LAST_PAUSE_S = 0.025, 0.5
 _AVOID_S = 5.0
+
+NODE_FAILURES = (Unavailable, Unproved, aiohttp.ClientError, TimeoutError, ConnectionError)
+"""What a node, or the way to it, can cause, apart from a refusal."""
 
 
 class Failover:
@@ -35,6 +38,18 @@ class Failover:
     def another(self, chain: Chain, node: str | None) -> str:
         hosts = self.hosts(chain)
         return hosts[(hosts.index(node) + 1) % len(hosts)] if node in hosts else random.choice(hosts)
+
+    def second_opinions(self, chain: Chain, asked: Container[str]) -> list[str]:
+        """The other hosts that have not just failed, with the connected ones first."""
+        now = time.monotonic()
+        others = [node for node in self.hosts(chain) if node not in asked and now >= self._avoid_until.get(node, 0)]
+        return sorted(others, key=lambda node: (self._nodes.connected(node) is None, random.random()))
+
+    def avoid(self, node: str) -> None:
+        self._avoid_until[node] = time.monotonic() + _AVOID_S
+
+    def prefer(self, chain: Chain, node: str) -> None:
+        self._preferred[chain] = node
 
     def _first(self, chain: Chain) -> str:
         if chain not in self._preferred:
@@ -60,8 +75,9 @@ class Failover:
         node: str | None = None,
         progress: Callable[[], object] = lambda: None,
     ) -> T:
-        """Run `action` on nodes in turn, from `node` if given. A refusal is final; any other failure moves on.
+        """Run `action` on nodes in turn, from `node` if given.
 
+        Nothing proves a refusal, so it is final only once two nodes give it, or no other node can be reached.
         The timeout starts again whenever `progress` has changed.
         """
         node = node or self._first(chain)
@@ -71,16 +87,28 @@ class Failover:
         while True:
             try:
                 return await action(node)
-            except (Unavailable, Unproved, aiohttp.ClientError, TimeoutError, ConnectionError) as error:
+            except Refused as refusal:
+                failures.pop(node, None)
+                if any(isinstance(other, Refused) and other.code == refusal.code for other in failures.values()):
+                    raise
+                failures[node] = refusal
+                if others := self.second_opinions(chain, failures):
+                    node = others[0]
+                    continue
+            except NODE_FAILURES as error:
                 failures[node] = error
+                self.avoid(node)
             now, hosts, tries = time.monotonic(), self.hosts(chain), tries + 1
-            self._avoid_until[node] = now + _AVOID_S
             if reached != (reached := progress()):
                 deadline = now + self.timeout_s
             errors = [failures.get(host) for host in hosts]
             if all(isinstance(error, Unproved) for error in errors):
                 raise _summary(Unproved, "no node gave an answer that can be trusted", failures)
-            if now > deadline:
+            refusals = [error for error in failures.values() if isinstance(error, Refused)]
+            if refusals and (all(errors) or now > deadline) and not any(map(_may_yet_serve, errors)):
+                raise refusals[0]
+            # One node must not be able to use up the whole timeout by sitting on a request.
+            if now > deadline and not (tries == 1 < len(hosts) and _is_silence(failures[node])):
                 raise _summary(Unavailable, f"no node of the {chain} chain answered in {self.timeout_s:g} s", failures)
             following = self.another(chain, node)
             if self._preferred.get(chain) == node:
@@ -95,6 +123,10 @@ class Failover:
 
 def _is_silence(error: Exception | None) -> bool:
     return isinstance(error, TimeoutError) or (isinstance(error, Unavailable) and error.code == "silent")
+
+
+def _may_yet_serve(error: Exception | None) -> bool:
+    return isinstance(error, Unavailable) and not _is_silence(error)
 
 
 def _describe(error: Exception) -> str:

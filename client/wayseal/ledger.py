@@ -1,21 +1,21 @@
 """Both chains as a client sees them. Every leaf that comes out of here has had its receipt verified."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import Raw
 
-from wayseal.failover import Failover
+from wayseal.failover import NODE_FAILURES, Failover
 from wayseal.nodes import Nodes
 from wayseal.profile import Profile
-from wayseal_protocol.api import ChainStatus, Consistency, Find, Found, Lookup, Request, Status, Submit, View
+from wayseal_protocol.api import ChainStatus, Consistency, Find, Found, Lookup, Page, Request, Status, Submit, View
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.leaf import FACTS_TOPIC, Proof
-from wayseal_protocol.limits import MAX_FRAME_BYTES, MIB
+from wayseal_protocol.limits import MAX_FRAME_BYTES, MIB, PAGE_ROWS
 from wayseal_protocol.merkle import check_consistency
 from wayseal_protocol.note import Checkpoint
 from wayseal_protocol.transaction import Transaction, read_header, sign_call, transaction_id
@@ -31,6 +31,18 @@ class _NewEra(Exception):
 
 def _anything(_: list[Proved]) -> None:
     pass
+
+
+class _Answered(NamedTuple):
+    node: str
+    leaves: list[Proved]
+    page: Page
+
+
+def _covers(page: Page, other: Page) -> bool:
+    """Whether `page` is `other`, but for any leaves that are newer than all of that one's."""
+    newest = max(other.positions, default=-1)
+    return page.cursor == other.cursor and [each for each in page.positions if each <= newest] == other.positions
 
 
 class Ledger:
@@ -140,14 +152,43 @@ class Ledger:
     async def find(
         self, request: Find, check: Callable[[list[Proved]], object] = _anything, *, node: str | None = None
     ) -> tuple[list[Proved], bytes | None]:
-        """One page. `check` says whether the leaves, which are proved, are also the ones asked for."""
+        """One page. `check` says whether the leaves, which are proved, are also the ones asked for.
 
-        def verify(found: Found) -> tuple[list[Proved], bytes | None]:
+        No receipt shows that a page is whole or current. Unless the request waits for news, a second node must agree.
+        """
+        encoded = Raw(encode(request))
+
+        def verify(node: str, found: Found) -> _Answered:
             leaves = [self._verify(request.chain, proof) for proof in found.proofs]
             check(leaves)
-            return leaves, found.cursor
+            return _Answered(node, leaves, Page([proof.position for proof in found.proofs], found.cursor))
 
-        return await self.ask(request, Found, verify, node=node)
+        async def find_at(node: str) -> _Answered:
+            return await self._ask(request, encoded, Found, partial(verify, node), node)
+
+        answered = await self.failover.attempt(request.chain, find_at, node=node)
+        if request.wait_topic is None:
+            answered = await self._confirm(request, answered, find_at)
+        return answered.leaves, answered.page.cursor
+
+    async def _confirm(
+        self, request: Find, first: _Answered, find_at: Callable[[str], Awaitable[_Answered]]
+    ) -> _Answered:
+        """An answer that covers another node's. If writes keep them apart, or no other answers, the newest."""
+        view, answers = View(request.chain, request.contract, request.function, request.arguments), [first]
+        for node in self.failover.second_opinions(request.chain, [first.node]):
+            try:
+                page = await self._ask(view, Raw(encode(view)), bytes, lambda data: decode(data, Page, "page"), node)
+                if confirmed := [each for each in answers if _covers(each.page, page)]:
+                    return confirmed[-1]
+                answer = await find_at(node)
+            except (Refused, *NODE_FAILURES):
+                self.failover.avoid(node)
+                continue
+            if any(_covers(answer.page, each.page) for each in answers):
+                return answer
+            answers.append(answer)
+        return max(answers, key=lambda each: max(each.page.positions, default=-1))
 
     async def pages(
         self,
@@ -190,13 +231,13 @@ class Ledger:
                 if not wait:
                     raise
                 continue
-            if not leaves and not wait:
-                return
             # Silence cannot be proved, so after it another node is asked.
             node = None if leaves else self.failover.another(chain, node)
             for proved in leaves:
                 count, previous = count + 1, proved.leaf_hash
                 yield count, proved
+            if not wait and len(leaves) < PAGE_ROWS:
+                return
 
     async def view(self, chain: Chain, contract: str, function: str, *arguments: object, shape: type[T]) -> T:
         """One node's word: nothing proves it."""

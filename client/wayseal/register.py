@@ -33,7 +33,7 @@ def _check(kind: type[F], is_wanted: Callable[[F], bool], count: int | None) -> 
 
 
 class Register:
-    """A receipt proves that a row once had its value. That it still has it is the word of the node asked."""
+    """A receipt proves that a row once had its value. That it still has it is the word of two nodes."""
 
     def __init__(self, ledger: Ledger, transfers: Transfers) -> None:
         self.ledger = ledger
