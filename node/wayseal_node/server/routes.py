@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from aiohttp import WSMsgType, web
@@ -16,17 +17,20 @@ from wayseal_node.server.peers import MAX_PEER_FRAME_BYTES, PeerFrame, Peers
 from wayseal_node.server.rates import Rates
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.session import Session, read_request
+from wayseal_node.server.shares import Shares
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.transfers import Transfers, want
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
-from wayseal_protocol.api import FAILURE_HEADER, Failure, Submit
+from wayseal_protocol.api import FAILURE_HEADER, Failure, Request, Submit
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.limits import CHUNK_BYTES, MAX_FRAME_BYTES
 from wayseal_protocol.transaction import read_header
 from wayseal_protocol.wire import decode, encode
 
 _MSGPACK = "application/msgpack"
+_STALL_S = 120
+"""For the body of a call to arrive."""
 _PAYLOAD = "/v1/{chain:key|notary}/payloads/{transaction:[0-9a-f]{64}}"
 _STATUSES = {
     "unauthenticated": 401,
@@ -74,6 +78,7 @@ class Routes:
         self._transfers = transfers
         self._metrics = metrics
         self._rates = Rates(standing)
+        self._shares = Shares()
         self._gate = Gate(standing, chains)
 
     def application(self) -> web.Application:
@@ -84,8 +89,8 @@ class Routes:
                 web.post("/v1/call", self._call),
                 web.get("/v1/session", self._session),
                 web.get("/v1/peer/{lane:control|bulk}", self._peer),
-                web.get(_PAYLOAD, self._download, allow_head=False),
-                web.put(_PAYLOAD, self._upload),
+                web.get(_PAYLOAD, self._transfer(self._download), allow_head=False),
+                web.put(_PAYLOAD, self._transfer(self._upload)),
                 web.get(_PAYLOAD + "/received", self._received),
             ]
         )
@@ -101,7 +106,12 @@ class Routes:
 
     async def _call(self, request: web.Request) -> web.Response:
         caller = await self._admit(request)
-        call = read_request(await request.read())
+        with self._shares.take(caller, "calls"):
+            async with asyncio.timeout(_STALL_S):
+                call = read_request(await request.read())
+            return await self._answer(caller, call)
+
+    async def _answer(self, caller: Caller, call: Request) -> web.Response:
         running, started = self._chains.get(call.chain), time.monotonic()
         try:
             result = await (
@@ -117,7 +127,8 @@ class Routes:
         caller = await self._admit(request)
         socket = web.WebSocketResponse(max_msg_size=MAX_FRAME_BYTES, compress=False, timeout=0.2)
         await socket.prepare(request)
-        await Session(socket, caller, self._chains, self._rates, self._metrics).run()
+        with self._shares.session(caller, request.transport) as share:
+            await Session(socket, caller, self._chains, self._rates, share, self._metrics).run()
         return socket
 
     async def _peer(self, request: web.Request) -> web.WebSocketResponse:
@@ -152,8 +163,15 @@ class Routes:
                     running.step(running.replica.raft.suspect, peer)
         return socket
 
-    async def _named(self, request: web.Request, *, to_write: bool) -> tuple[RunningChain, Named]:
-        caller = await self._admit(request)
+    def _transfer(self, handle: Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]) -> Handler:
+        async def within_share(request: web.Request) -> web.StreamResponse:
+            caller = await self._admit(request)
+            with self._shares.take(caller, "transfers"):
+                return await handle(request, caller)
+
+        return within_share
+
+    async def _named(self, request: web.Request, caller: Caller, *, to_write: bool) -> tuple[RunningChain, Named]:
         running = self._chains.get("key" if request.match_info["chain"] == "key" else "notary")
 
         def look_up(reader: Reader) -> Named:
@@ -171,20 +189,20 @@ class Routes:
         return running, await (running.read(look_up) if caller.node else read_current(running, look_up))
 
     async def _received(self, request: web.Request) -> web.Response:
-        running, named = await self._named(request, to_write=True)
+        running, named = await self._named(request, await self._admit(request), to_write=True)
         return web.Response(
             body=encode(await self._transfers.received(running, named, "upload")), content_type=_MSGPACK
         )
 
-    async def _upload(self, request: web.Request) -> web.Response:
-        running, named = await self._named(request, to_write=True)
+    async def _upload(self, request: web.Request, caller: Caller) -> web.Response:
+        running, named = await self._named(request, caller, to_write=True)
         if await self._transfers.received(running, named, "upload") < named.ref.size:
             await self._transfers.receive(running, named, "upload", _number(request, "offset", 0), request.content)
         await want(running, named)
         return web.Response()
 
-    async def _download(self, request: web.Request) -> web.StreamResponse:
-        running, named = await self._named(request, to_write=False)
+    async def _download(self, request: web.Request, caller: Caller) -> web.StreamResponse:
+        running, named = await self._named(request, caller, to_write=False)
         offset = _number(request, "offset", 0)
         left = min(_number(request, "length", named.ref.size), named.ref.size - offset)
         if left <= 0:

@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import os
+import resource
 import signal
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from aiohttp import web
 from wayseal_node.home import Home
 from wayseal_node.server.chains import Chains, Duty
 from wayseal_node.server.dialer import Dialer
+from wayseal_node.server.door import Door, listening
 from wayseal_node.server.keeper import Keeper
 from wayseal_node.server.logs import configure_logs
 from wayseal_node.server.metrics import Metrics
@@ -26,7 +29,6 @@ from wayseal_node.server.seat import keep_seat, step_down
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.transfers import Transfers
 from wayseal_node.server.upkeep import Upkeep
-from wayseal_protocol.errors import Refused
 from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
 from wayseal_protocol.limits import CHUNK_BYTES
 
@@ -47,6 +49,8 @@ async def serve(standing: Standing, stop: asyncio.Event) -> None:
         partial(keep_seat, chains.room),
     ]
     application = Routes(standing, chains, peers, transfers, metrics).application()
+    door = Door(standing.tls)
+    application.middlewares.insert(0, door.middleware())
     application.add_routes(Operator(standing, chains, metrics, upkeep).routes())
     runner = web.AppRunner(
         application,
@@ -58,21 +62,18 @@ async def serve(standing: Standing, stop: asyncio.Event) -> None:
         auto_decompress=False,
     )
     await runner.setup()
+    assert runner.server
+    address = standing.config.listen
     try:
-        host, _, port = standing.config.listen.rpartition(":")
-        try:
-            await web.TCPSite(runner, host.strip("[]"), int(port), ssl_context=standing.tls, backlog=1024).start()
-        except (OSError, OverflowError) as error:
-            raise Refused("cannot-listen", f"cannot listen on {standing.config.listen}: {error}") from None
-        log.info(
-            "node_started", name=standing.name, listen=standing.config.listen, network=standing.trust.network.hex()
-        )
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(peers.run()), group.create_task(chains.run(duties))]
-            await stop.wait()
-            await asyncio.gather(*map(step_down, chains.running.values()))
-            for task in tasks:
-                task.cancel()
+        with listening(address) as listeners:
+            log.info("node_started", name=standing.name, listen=address, network=standing.trust.network.hex())
+            async with asyncio.TaskGroup() as group:
+                work = (peers.run(), chains.run(duties), door.run(listeners, runner.server))
+                tasks = [group.create_task(each) for each in work]
+                await stop.wait()
+                await asyncio.gather(*map(step_down, chains.running.values()))
+                for task in tasks:
+                    task.cancel()
     finally:
         await runner.cleanup()
         await dialer.close()
@@ -99,6 +100,9 @@ def run_node(path: Path, passphrase: str | None = None) -> None:
         standing = Standing(home, passphrase or os.environ.get(PASSPHRASE_VARIABLE))
         # The disk's thread takes the interpreter's lock several times for each write, and waits this long at worst.
         sys.setswitchinterval(0.001)
+        with suppress(ValueError):
+            most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         uvloop.run(_serve_until_signalled(standing))

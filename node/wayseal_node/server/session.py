@@ -14,13 +14,16 @@ from wayseal_node.server.gate import Caller
 from wayseal_node.server.metrics import Metrics
 from wayseal_node.server.rates import Rates
 from wayseal_node.server.running import RunningChain
+from wayseal_node.server.shares import Share
 from wayseal_protocol.api import Answer, Asked, Failure, Request, Submit
-from wayseal_protocol.errors import WaysealError
+from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.wire import decode, encode
 
 MAX_OPEN_REQUESTS = 1024
 MAX_OPEN_BYTES = 12 << 20
 """Past either, the node stops reading the connection until it has written some answers."""
+MAX_UNSENT_BYTES = 64 << 20
+"""Over all of a member's sessions. Past it, answers are dropped until the member has read some."""
 _FRAME_BYTES = 1 << 20
 _NOTHING = Raw(encode(None))
 
@@ -31,12 +34,20 @@ def read_request(data: bytes | Raw) -> Request:
 
 class Session:
     def __init__(
-        self, socket: web.WebSocketResponse, caller: Caller, chains: Chains, rates: Rates, metrics: Metrics
+        self,
+        socket: web.WebSocketResponse,
+        caller: Caller,
+        chains: Chains,
+        rates: Rates,
+        share: Share,
+        metrics: Metrics,
     ) -> None:
         self._socket = socket
         self._caller = caller
         self._chains = chains
         self._rates = rates
+        self._share = share
+        self._unsent_bytes = 0
         self._metrics = metrics
         self._open = 0
         self._open_bytes = 0
@@ -63,6 +74,14 @@ class Session:
             pass
         except* WaysealError as errors:
             await self._socket.close(code=1007, message=str(errors.exceptions[0]).encode("ascii", "replace")[:120])
+        finally:
+            self._count_unsent(-self._unsent_bytes)
+            # Writes that are still on their way will be answered, to nobody.
+            self._share = Share()
+
+    def _count_unsent(self, size: int) -> None:
+        self._unsent_bytes += size
+        self._share.unsent_bytes += size
 
     def _start(self, group: asyncio.TaskGroup, asked: Asked) -> None:
         self._open += 1
@@ -87,6 +106,8 @@ class Session:
 
     def _reply(self, id: int, size: int, started: float, written_to: RunningChain | None, result: object) -> None:
         self._open_bytes -= size
+        if self._share.unsent_bytes > MAX_UNSENT_BYTES:
+            result = Unavailable("busy", "this member has too many answers waiting to be read")
         self._metrics.answered(written_to is not None, result, time.monotonic() - started)
         if isinstance(result, WaysealError):
             self._answers.append(Answer(id, Failure.of(result), _NOTHING))
@@ -94,6 +115,7 @@ class Session:
             self._answers.append(
                 Answer(id, None, Raw(encode(result)), written_to.replica.raft.leader if written_to else None)
             )
+        self._count_unsent(len(self._answers[-1].value))
         self._has_answers.set()
 
     async def _write(self) -> None:
@@ -109,4 +131,5 @@ class Session:
                 del self._answers[:count]
                 await self._socket.send_bytes(frame)
                 self._open -= count
+                self._count_unsent(-size)
                 self._has_room.set()
