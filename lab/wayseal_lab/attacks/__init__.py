@@ -1,0 +1,1 @@
+"""Misbehaving members, played against a temporary cluster on this machine."""
