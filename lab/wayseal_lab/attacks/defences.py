@@ -1,6 +1,7 @@
 """Each patch here turns one defence off, to show that the attack which it stops is a real one."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,12 +19,13 @@ from wayseal_node.server.rates import Rates
 from wayseal_node.server.standing import Standing
 from wayseal_node.store.ledger import Ledger
 from wayseal_protocol import era, transaction
-from wayseal_protocol.errors import Refused
+from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.facts import Identity
 from wayseal_protocol.keys import derive
 from wayseal_protocol.note import split_note
 from wayseal_protocol.payload import PayloadRef
 from wayseal_protocol.trust import Trust
+from wayseal_protocol.wire import Chain
 
 _PLENTY = 1 << 40
 
@@ -205,7 +207,14 @@ def watching_forwards() -> Changes:
 
 @patch
 def ranges_of_node_sets() -> Changes:
-    yield Trust, "era_of", lambda self, chain, _: self.eras[chain][0]
+    def any_that_signed(true: Any, trust: Trust, chain: Chain, note: bytes) -> Any:
+        for each in trust.eras[chain]:
+            with suppress(Unproved):
+                each.check_note(note)
+                return each
+        return true(trust, chain, note)
+
+    yield around(Trust, "era_of", any_that_signed)
 
 
 @patch

@@ -37,7 +37,7 @@ _ESCAPES = (
     "x = ().__class__.__base__",
     "x = '{0.__class__}'.format(1)",
 )
-_TURNS = 3_000_000
+_TURNS = 1_000_000
 """More than a call's gas pays for, and few enough to end when nothing counts them."""
 
 
