@@ -18,7 +18,7 @@ from wayseal_node.server import door, shares
 from wayseal_node.server.rates import Rates
 from wayseal_node.server.standing import Standing
 from wayseal_node.store.ledger import Ledger
-from wayseal_protocol import era, transaction
+from wayseal_protocol import accident, era, transaction
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.facts import Identity
 from wayseal_protocol.keys import derive
@@ -105,6 +105,11 @@ def holders_decide() -> Changes:
 @patch
 def one_vote_each() -> Changes:
     yield always(accidents._votes, "get")
+
+
+@patch
+def organisation_cap() -> Changes:
+    yield accident, "ORGANISATION_CAP", _PLENTY
 
 
 @patch

@@ -5,13 +5,17 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from wayseal import Profile
+from wayseal import Client, Profile
+from wayseal.founding import new_organisation
 from wayseal.profile import load_genesis
 from wayseal_lab.attacks import defences
 from wayseal_lab.attacks.arena import HONEST, Arena
 from wayseal_lab.attacks.signing import Forger, batch, new_key, now_ms, press
 from wayseal_lab.attacks.verdict import Verdict, attack, require
+from wayseal_lab.founding import admin_folder
+from wayseal_lab.membership import amend
 from wayseal_protocol.accident import CONTRACT, Accident, Ballot
+from wayseal_protocol.amendment import read_entry
 from wayseal_protocol.batch import Notarised
 from wayseal_protocol.measurement import Measurement
 from wayseal_protocol.transaction import read_header, sign_call
@@ -76,13 +80,20 @@ async def unassigned_vehicle(arena: Arena) -> Verdict:
     return await press(arena, stranger, batch(await arena.stream(order, stranger.profile.signer)), "not-assigned")
 
 
+async def _enrol_vehicle(arena: Arena, by: Client) -> str:
+    cluster, number = arena.cluster, secrets.randbelow(10**13)
+    name = f"vehicle-{number}"
+    profile = Profile.create(cluster.profile(name), name, load_genesis(cluster.genesis_file))
+    await by.members.enrol(profile.card(), "vehicle", vin=f"TEST{number:013d}", plate=str(number))
+    return name
+
+
 @attack(defences.revocation)
 async def revoked_vehicle(arena: Arena) -> Verdict:
     """A revoked vehicle signs new evidence, and another relays it."""
-    cluster, platform, name = arena.cluster, await arena.member("platform"), f"stolen-{secrets.token_hex(4)}"
-    profile = Profile.create(cluster.profile(name), name, load_genesis(cluster.genesis_file))
-    await platform.members.enrol(profile.card(), "vehicle", vin=f"TEST{now_ms():013d}", plate=name)
-    stream = await arena.stream(await cluster.open_order(name), profile.signer)
+    platform = await arena.member("platform")
+    name = await _enrol_vehicle(arena, platform)
+    stream = await arena.own_stream(name)
     await platform.members.revoke(name)
     return await press(arena, await arena.member("vehicle-2"), batch(stream), "revoked")
 
@@ -138,3 +149,26 @@ async def fake_witness(arena: Arena) -> Verdict:
     """The insurer, which has no vehicle, votes on an accident as a witness."""
     accident = await (await arena.member("vehicle-4")).accidents.report(48.1, 11.6, 50, orders=[])
     return await _vote(arena, "insurer", accident, "not-allowed")
+
+
+async def _rival_witness(arena: Arena, organisation: str) -> str:
+    """The one vehicle of a new platform."""
+    cluster = arena.cluster
+    entry = new_organisation(admin_folder(cluster.path, organisation), organisation, "platform")
+    await amend(cluster, [read_entry(entry.read_bytes(), "entry")])
+    Profile(entry.parent).set_genesis(load_genesis(cluster.genesis_file))
+    return await _enrol_vehicle(arena, await arena.member(f"{organisation}-admin"))
+
+
+@attack(defences.organisation_cap, alone=True)
+async def crowd_of_witnesses(arena: Arena) -> Verdict:
+    """A platform enrols eight vehicles that clear its own, against two witnesses from two other platforms."""
+    speeds_mps = {await _rival_witness(arena, name): 30.0 for name in ("rival-1", "rival-2")}
+    speeds_mps |= {await _enrol_vehicle(arena, await arena.member("platform")): 10.0 for _ in range(8)}
+    accident = await (await arena.member("vehicle-1")).accidents.report(52.5, 13.4, 50, orders=[])
+    for name, speed_mps in speeds_mps.items():
+        seen = Measurement(lat=52.5, lon=13.4, distance_m=5, speeds_mps={"vehicle-1": speed_mps})
+        await (await arena.member(name)).accidents.vote(accident.id, seen)
+    (finding,) = (await (await arena.member("regulator")).accidents.close(accident.id, early=True)).findings
+    evidence = f"the finding is `{finding.outcome}`, from {finding.witnesses} witnesses"
+    return Verdict("rejected" if finding.outcome == "speeding" else "succeeded", evidence)
