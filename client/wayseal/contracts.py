@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from wayseal.files import StrPath, write_public
+from wayseal.files import StrPath, read_small, write_public
 from wayseal.inputs import check_name, check_text
 from wayseal.parts import Parts
-from wayseal.receipt import Receipt
+from wayseal.profile import load_genesis
+from wayseal.receipt import Receipt, opening_path
 from wayseal.twin import Twin, blocking, blocking_iterator
 from wayseal_protocol.api import View
 from wayseal_protocol.batch import records_tree
+from wayseal_protocol.charter import Document
 from wayseal_protocol.deployment import (
     Deployment,
     EntryPoint,
@@ -26,9 +28,10 @@ from wayseal_protocol.deployment import (
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.leaf import Event
-from wayseal_protocol.tlog import write_proof
-from wayseal_protocol.transaction import sign_call, transaction_id
-from wayseal_protocol.wire import decode, encode
+from wayseal_protocol.tlog import read_proof, write_proof
+from wayseal_protocol.transaction import Transaction, check_transaction, read_header, sign_call, transaction_id
+from wayseal_protocol.trust import Transition, Trust
+from wayseal_protocol.wire import decode, decode_json, encode, encode_json
 
 T = TypeVar("T")
 
@@ -60,6 +63,7 @@ class CallReceipt(DryRun):
     """The verified proof of a call, which covers its result, events and gas."""
 
     proved: Proved
+    trust: Trust = field(repr=False, compare=False)
 
     @property
     def transaction(self) -> str:
@@ -69,9 +73,50 @@ class CallReceipt(DryRun):
     def height(self) -> int:
         return self.proved.leaf.height
 
-    def export(self, path: StrPath) -> None:
-        """Write it as a `.tlog-proof`."""
+    @property
+    def call(self) -> tuple[str, str, list[Any]]:
+        """The contract, the function and the arguments."""
+        header = read_header(self.proved.leaf.header)
+        return header.contract, header.function, unpack(header.arguments)
+
+    @classmethod
+    def of(cls, proved: Proved, trust: Trust) -> "CallReceipt":
+        outcome = proved.leaf.outcome
+        return cls(unpack(outcome.result), _events(outcome.events), outcome.gas, proved, trust)
+
+    def export(self, path: StrPath) -> Path:
+        """Write the `.tlog-proof` to `path`, and beside it the opening file, whose path is returned."""
         write_public(Path(path), write_proof(self.proved.proof))
+        write_public(opening_path(path), encode_json(_CallOpening(1, encode(self.trust.transitions["notary"]))))
+        return opening_path(path)
+
+
+class _CallOpening(Document, frozen=True):
+    format: Literal[1]
+    transitions: bytes
+    """As in a record's opening file. The leaf holds all the rest."""
+
+
+def is_call(proof: StrPath) -> bool:
+    """Whether an exported receipt claims to be of a contract's call, and not of a record."""
+    try:
+        decode_json(read_small(opening_path(proof), "an opening file"), _CallOpening, "opening file")
+    except (Refused, OSError):
+        return False
+    return True
+
+
+def verify_call(proof: StrPath, genesis: StrPath) -> CallReceipt:
+    """Check an exported `CallReceipt` offline, from the genesis file alone."""
+    trust, receipt = Trust(load_genesis(genesis)), read_proof(read_small(proof, "a receipt"))
+    opened = decode_json(read_small(opening_path(proof), "an opening file"), _CallOpening, "opening file of a call")
+    trust.extend("notary", decode(opened.transitions, list[Transition], "list of node set changes"))
+    proved = trust.check_proof("notary", receipt)
+    leaf = proved.leaf
+    check_transaction(Transaction(leaf.header, leaf.signature), trust.network, "notary", needs_payload=False)
+    if leaf.outcome.error:
+        raise Unproved("failed-call", f"the receipt is of a call that failed with {leaf.outcome.error}")
+    return CallReceipt.of(proved, trust)
 
 
 def disclosure(receipt: Receipt) -> bytes:
@@ -163,9 +208,7 @@ class Contracts:
         signed = sign_call(
             ledger.profile.signer, ledger.network, "notary", *_names(contract, function), pack(arguments)
         )
-        proved = await ledger.submit("notary", signed)
-        outcome = proved.leaf.outcome
-        return CallReceipt(unpack(outcome.result), _events(outcome.events), outcome.gas, proved)
+        return CallReceipt.of(await ledger.submit("notary", signed), ledger.trust)
 
     async def view(self, contract: str, function: str, *arguments: object) -> Any:
         """One node's word: nothing proves it."""

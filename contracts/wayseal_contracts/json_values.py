@@ -14,6 +14,12 @@ def _members(shape: Shape) -> dict[str, Shape]:
     return {member.kind: member for member in (shape.parts if shape.kind == "union" else (shape,))}
 
 
+def _distinct(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise Refused("bad-arguments", "an object has the same key twice")
+    return found
+
+
 def _key(text: str, shape: Shape) -> object:
     with suppress(ValueError):
         if shape.kind == "int":
@@ -31,7 +37,7 @@ def _from_json(value: Any, shape: Shape) -> object:
             raise Refused("bad-arguments", f"{value[:40]!r} is not bytes in hex") from None
     if isinstance(value, dict) and "dict" in members:
         keys, values = members["dict"].parts
-        return {_key(key, keys): _from_json(item, values) for key, item in value.items()}
+        return _distinct([(_key(key, keys), _from_json(item, values)) for key, item in value.items()])
     if isinstance(value, list):
         if "row" in members and len(value) == len(members["row"].parts):
             return [*map(_from_json, value, members["row"].parts)]
@@ -43,8 +49,11 @@ def _from_json(value: Any, shape: Shape) -> object:
 def _argument(text: str, shape: Shape) -> object:
     members = _members(shape)
     try:
-        value = json.loads(text)
+        value = json.loads(text, object_pairs_hook=_distinct)
     except (ValueError, RecursionError):
+        if text.startswith("--"):
+            # A mistyped --dry-run must not become an argument of a real call.
+            raise Refused("bad-arguments", f"there is no option {text[:40]}; as text, it needs JSON's quotes") from None
         if not members.keys() & {"str", "bytes"} or text.startswith('"'):
             raise Refused("bad-arguments", f"{text[:40]!r} is not JSON") from None
         value = text
@@ -66,7 +75,9 @@ def read_arguments(entries: Iterable[EntryPoint], function: str, texts: Sequence
 
 def to_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(to_json(key)): to_json(item) for key, item in value.items()}
+        shown = {str(to_json(key)): to_json(item) for key, item in value.items()}
+        # Keys such as 1 and "1" would fall together.
+        return shown if len(shown) == len(value) else [to_json(pair) for pair in value.items()]
     if isinstance(value, list | tuple):
         return [*map(to_json, value)]
     return value.hex() if isinstance(value, bytes) else value

@@ -4,12 +4,14 @@ import asyncio
 import secrets
 
 import pytest
+from msgspec.structs import replace
 
 import wayseal
 from tests.vm.programs import contract
 from tests.vm.test_examples import EXAMPLES, TERMS
-from wayseal.contracts import disclosure
+from wayseal.contracts import disclosure, verify_call
 from wayseal_lab.bench.contracts import cluster_calls, compute_times_cpython, deploy_by_majority, vm_calls_per_s
+from wayseal_protocol.tlog import read_proof, write_proof
 
 
 @pytest.fixture
@@ -73,6 +75,25 @@ def test_command_line_from_proposal_to_events(cluster, cli, name, tmp_path):
     assert [event["data"]["total"] for event in by("regulator", "events", name)["events"]] == [2]
     with wayseal.connect_blocking(cluster.profile("insurer")) as insurer:
         assert insurer.contracts.get(name) in insurer.contracts.all()
+
+
+async def test_a_calls_receipt_and_a_disclosure_from_the_command_line(cluster, order, cli, name, tmp_path):
+    await deploy_by_majority(cluster, name, (EXAMPLES / "cold_chain.py").read_bytes())
+    async with cluster.connect("vehicle-1") as vehicle:
+        record = (await vehicle.submit(order, b"95", kind="temperature")).record
+    for who, function in (("enterprise", "offer"), ("platform", "agree")):
+        async with cluster.connect(who) as party:
+            await party.contracts.call(name, function, order, TERMS)
+    proof, enterprise = tmp_path / "call.tlog-proof", ("--as", cluster.profile("enterprise"))
+    arguments = [record, cli("contract", "disclosure", record, *enterprise)["disclosure"], b"95".hex()]
+    called = cli("contract", "call", name, "report", *arguments, "--receipt", proof, *enterprise)
+    verified = cli("contract", "verify", proof, "--genesis", cluster.genesis_file)
+    assert called["result"] == 500
+    assert verified == called | {"contract": name, "function": "report", "arguments": arguments, "verified": True}
+    real = read_proof(proof.read_bytes())
+    proof.write_bytes(write_proof(replace(real, leaf=real.leaf.replace(b"too-warm", b"all-well"))))
+    with pytest.raises(wayseal.Unproved):
+        verify_call(proof, cluster.genesis_file)
 
 
 async def test_a_flood_of_the_costliest_calls_causes_no_election(new_cluster):

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wayseal_cli.commands.evidence import RecordId
 from wayseal_cli.invocation import command, connect, group, options
 from wayseal_cli.output import Result, say, table
+from wayseal_protocol.errors import Refused
 from wayseal_protocol.gas import DEFAULT_CALL_GAS, MAX_GAS, MIN_GAS
 
 if TYPE_CHECKING:
@@ -144,15 +147,49 @@ async def call(
     function: Function,
     arguments: Arguments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and record nothing.")] = False,
+    receipt: Annotated[Path | None, typer.Option(metavar="FILE", help="Export its receipt as a .tlog-proof.")] = None,
 ) -> Result:
     """Call a deployed contract, and show the result, events and gas from its receipt."""
     from wayseal_contracts.json_values import read_arguments
 
+    if dry_run and receipt:
+        raise typer.BadParameter("a dry run has no receipt.")
     async with connect() as client:
         values = read_arguments(await client.contracts.interface(name), function, arguments or [])
         done: Any = await (client.contracts.dry_run if dry_run else client.contracts.call)(name, function, *values)
     more = {} if dry_run else {"transaction": done.transaction, "height": done.height}
-    return _outcome(done.result, [(event.name, event.data) for event in done.events], done.gas, **more)
+    result = _outcome(done.result, [(event.name, event.data) for event in done.events], done.gas, **more)
+    try:
+        if receipt:
+            done.export(receipt)
+    except (Refused, OSError) as error:
+        return replace(result, failure=f"the call is recorded, but its receipt was not written: {error}")
+    return result
+
+
+@command(app)
+def verify(
+    proof: Annotated[Path, typer.Argument(metavar="PROOF", help="From `call --receipt`, with its opening file.")],
+    genesis: Annotated[Path, typer.Option(metavar="FILE", help="Your own copy of the network's genesis file.")],
+) -> Result:
+    """Check a call's receipt, and show what it proves. It needs no node and no key."""
+    from wayseal.contracts import verify_call
+    from wayseal_contracts.json_values import to_json
+
+    done = verify_call(proof, genesis)
+    facts = dict(zip(("contract", "function", "arguments"), to_json(done.call), strict=True))
+    facts |= {"transaction": done.transaction, "height": done.height, "verified": True}
+    return _outcome(done.result, [(event.name, event.data) for event in done.events], done.gas, **facts)
+
+
+@command(app)
+async def disclosure(record: RecordId) -> Result:
+    """Print what a contract needs to check a record against the chain: its name, size, time and SHA-256."""
+    from wayseal.contracts import disclosure
+
+    async with connect() as client:
+        text = disclosure(await client.receipt(record)).hex()
+    return Result({"disclosure": text}, [text])
 
 
 @command(app)

@@ -150,6 +150,8 @@ class _Parser:
         decorator = None
         if self.accept("@"):
             decorator = self.expect("NAME").value
+            if self.token.kind == "(":
+                raise rejection(self.token.line, f"write @{decorator} with no brackets")
             self.expect("NEWLINE")
         line, name = self.expect("def").line, self.expect("NAME").value
         self.expect("(")
@@ -177,6 +179,8 @@ class _Parser:
         if kind == "from":
             module = self.expect("NAME").value
             self.expect("import")
+            if self.token.kind == "*":
+                raise rejection(line, "name what the contract imports, as in `from wayseal_contracts import export`")
             parts = self.separated(self.name, ")") if self.accept("(") else [self.name()]
             while self.accept(","):
                 parts.append(self.name())

@@ -53,7 +53,7 @@ class _TopLevel:
         return name
 
     def shape(self, annotation: Node) -> Shape:
-        return shape_of(annotation, self.module.aliases)
+        return ANY if annotation is ABSENT else shape_of(annotation, self.module.aliases)
 
     def evaluate(self, node: Node) -> Value:
         scope = Scope(self.module, RULES, in_function=False)
@@ -163,10 +163,10 @@ class _TopLevel:
 
     def entry(self, function: Node, routine: Routine) -> EntryPoint:
         (name, decorator), (*given, result, _) = function.value, function.parts
-        if decorator not in _DECORATORS or decorator not in self.module.imported:
+        if decorator not in _DECORATORS:
             raise rejection(function.line, "the decorators are export, view and migration, from wayseal_contracts")
-        if result is ABSENT or any(parameter.parts[0] is ABSENT for parameter in given):
-            raise rejection(function.line, f"{name} is an entry point, so its parameters and result need annotations")
+        if decorator not in self.module.imported:
+            raise rejection(function.line, f"{decorator} must be imported from wayseal_contracts")
         parameters = [Parameter(each.value, self.shape(each.parts[0]), each.parts[1] is not ABSENT) for each in given]
         for each, default in zip(parameters, routine.template[FIRST_PARAMETER:], strict=False):
             if each.is_optional:
@@ -187,7 +187,7 @@ def compile_program(source: str | bytes) -> Program:
             routine, decorator = top.compile(statement), statement.value[1]
             if decorator == "migration":
                 entry = top.entry(statement, routine)
-                if migration or [str(each.shape) for each in entry.parameters] != ["int"]:
+                if migration or [str(each.shape) for each in entry.parameters] not in (["int"], ["Any"]):
                     raise rejection(statement.line, "there is one migration at most, and it takes the last version")
                 migration = (entry, routine)
             elif decorator:
