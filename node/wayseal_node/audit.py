@@ -24,6 +24,7 @@ from wayseal_node.store.ledger import Ledger, Recorded
 from wayseal_node.store.payloads import Named, Payloads
 from wayseal_node.store.pledges import Pledges, Signed
 from wayseal_node.store.reader import Reader
+from wayseal_node.store.schema import Tip
 from wayseal_protocol.charter import SignedCharter
 from wayseal_protocol.errors import WaysealError
 from wayseal_protocol.leaf import read_leaf
@@ -90,12 +91,11 @@ class _Scratch(LevelDb):
 
 
 def _copy_ledger(source: Path, target: Path) -> None:
-    """Opening a LevelDB rewrites its logs. Its tables never change, so links to them do."""
+    """Opening a LevelDB writes to it, and may give a new table the name of one that a crash left behind."""
+    shutil.rmtree(target, ignore_errors=True)
     target.mkdir()
     for file in source.iterdir() if source.is_dir() else ():
-        if file.suffix == ".ldb":
-            (target / file.name).symlink_to(file.resolve())
-        else:
+        if file.is_file():
             shutil.copyfile(file, target / file.name)
 
 
@@ -115,15 +115,15 @@ class _ChainAudit:
         """What is being checked, to be named if it fails."""
 
     def _open_stored(self) -> tuple[Reader, Damage | None]:
-        def open_copy(name: str, paranoid: bool) -> Reader:
-            _copy_ledger(self._home.path / self._chain / "ledger", self._scratch / name)
-            database = self._stack.enter_context(closing(LevelDb(self._scratch / name, paranoid=paranoid)))
+        def open_copy(paranoid: bool) -> Reader:
+            _copy_ledger(self._home.path / self._chain / "ledger", self._scratch / "ledger")
+            database = self._stack.enter_context(closing(LevelDb(self._scratch / "ledger", paranoid=paranoid)))
             return Reader(database, self._genesis.digest, self._chain)
 
         try:
-            return open_copy("strict", True), None
+            return open_copy(paranoid=True), None
         except Damage as damage:
-            return open_copy("lenient", False), damage
+            return open_copy(paranoid=False), damage
 
     def run(self, progress: Progress) -> None:
         with closing(Pledges(self._disk.home)) as pledges:
@@ -148,7 +148,7 @@ class _ChainAudit:
         self._check_pledge(ledger, pledges.signed)
         if tip:
             self._compare_whole(stored, database)
-        self._check_journal()
+        self._check_journal(tip)
         self.report.forks_witnessed = len(stored.forks())
 
     def _execute(self, stored: Reader, ledger: Ledger, height: int) -> list[Recorded]:
@@ -217,7 +217,7 @@ class _ChainAudit:
             self.block = signed.height
             raise Damage("the node signed another history up to this block")
 
-    def _check_journal(self) -> None:
+    def _check_journal(self, tip: Tip | None) -> None:
         last = 0
         try:
             for frame in self._journal.frames(START):
@@ -226,6 +226,12 @@ class _ChainAudit:
             if not bad.torn or last < self.report.height:
                 self.block = last + 1
                 raise Damage(f"{segment_name(bad.place.segment)} is damaged from byte {bad.place.offset:,}") from None
+        if tip is None and last:
+            raise Damage("the ledger is missing; starting the node restores it from the journal")
+        # A node that has found this for itself has gone on in a later segment.
+        if tip and self._journal.physical_end() < tip.resume:
+            self.block = last + 1
+            raise Damage("the journal ends before the ledger's last block")
 
 
 def audit(path: Path, genesis: SignedCharter | None = None, progress: Progress = lambda *_: None) -> Report:
@@ -244,7 +250,8 @@ def audit_locked(home: Home, genesis: SignedCharter, progress: Progress) -> Repo
             try:
                 checks.run(progress)
             except (WaysealError, Damage) as error:
-                report.damage.append(Finding(chain, checks.block, checks.payload, error.message))
+                reason = error.message.replace(str(scratch), str(home.path / chain))
+                report.damage.append(Finding(chain, checks.block, checks.payload, reason))
             except FileNotFoundError as error:
                 report.damage.append(Finding(chain, checks.block, checks.payload, f"a file is missing: {error}"))
             report.chains[chain] = checks.report

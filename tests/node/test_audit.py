@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +17,9 @@ from wayseal_lab.cluster import Cluster
 from wayseal_node.audit import audit
 from wayseal_node.store import schema
 from wayseal_node.store.database import LevelDb
+from wayseal_node.store.folder import DiskFolder
+from wayseal_node.store.journal import START, Journal
+from wayseal_node.store.pledges import Pledges
 from wayseal_protocol.errors import Refused
 
 
@@ -131,3 +135,32 @@ def test_a_ledger_that_was_rolled_back_is_found(node, made):
 
 def test_another_networks_store_fails_against_the_auditors_genesis(node):
     assert ["another network" in each.reason for each in audit(node, make_genesis()).damage] == [True, True]
+
+
+def test_a_table_that_a_crash_left_behind_is_not_written_to(node):
+    strays = [node / "notary" / "ledger" / f"{number:06d}.ldb" for number in range(4, 12)]
+    for stray in strays:
+        stray.write_bytes(b"half a table")
+    assert audit(node).damage == []
+    assert {stray.read_bytes() for stray in strays} == {b"half a table"}
+
+
+@pytest.mark.parametrize("pattern", ["*.ldb", "MANIFEST-*", "CURRENT"])
+@pytest.mark.parametrize("harm", [lambda file: flip(file, 10), Path.unlink], ids=["flipped", "deleted"])
+def test_damage_to_each_of_leveldbs_files_is_found(node, pattern, harm):
+    LevelDb(node / "notary" / "ledger").close()  # This turns its log into a table.
+    harm(next((node / "notary" / "ledger").glob(pattern)))
+    reason = finding(node).reason
+    assert "LevelDB" in reason and "wayseal-audit" not in reason
+
+
+def test_a_journal_that_lost_its_last_frame_is_found(node):
+    journal = Journal(DiskFolder(node / "notary" / "journal"))
+    journal.cut([*journal.frames(START)][-1].start)
+    assert "journal ends" in finding(node).reason
+
+
+def test_a_node_that_never_signed_is_not_sound_without_its_ledger(node):
+    shutil.rmtree(node / "notary" / "ledger")
+    Pledges.create(DiskFolder(node / "notary"))
+    assert "ledger is missing" in finding(node).reason

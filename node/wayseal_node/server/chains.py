@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from wayseal_node.errors import Damage
+from wayseal_node.errors import Damage, first_cause
 from wayseal_node.server.alarms import Alarms
 from wayseal_node.server.peers import Peers
 from wayseal_node.server.room import Room
@@ -73,9 +73,9 @@ class Chains:
                 await self._serve(store, duties)
             except* Damage as errors:
                 rebuild = True
-                self.alarms.sound("damage_found", chain=chain, reason=str(errors.exceptions[0]))
+                self.alarms.sound("damage_found", chain=chain, reason=str(first_cause(errors)))
             except* OSError as errors:
-                self.alarms.sound("disk_failed", chain=chain, reason=str(errors.exceptions[0]))
+                self.alarms.sound("disk_failed", chain=chain, reason=str(first_cause(errors)))
             await asyncio.sleep(_REOPEN_S)
 
     async def _serve(self, store: ChainStore, duties: Sequence[Duty]) -> None:

@@ -37,6 +37,7 @@ class Keeper:
 
     async def run(self, running: RunningChain) -> None:
         busy: set[int] = set()
+        oldest: int | None = None  # The first that was still wanted at the last look.
         slots = asyncio.Semaphore(_AT_ONCE)
 
         async def attend(position: int) -> None:
@@ -51,15 +52,19 @@ class Keeper:
         async with asyncio.TaskGroup() as group:
             with running.signals.watch(WANTED) as changed:
                 while True:
-                    start = 0
-                    while wanted := await running.read(partial(Reader.wanted, start=start, limit=256)):
-                        start = wanted[-1][0] + 1
+                    starts = [each for each in (oldest, running.wanted_from) if each is not None]
+                    start = min(starts, default=None)
+                    oldest = running.wanted_from = None
+                    while start is not None and (
+                        wanted := await running.read(partial(Reader.wanted, start=start, limit=256))
+                    ):
+                        oldest, start = wanted[0][0] if oldest is None else oldest, wanted[-1][0] + 1
                         for position, _ in wanted:
                             if position not in busy:
                                 await slots.acquire()
                                 busy.add(position)
                                 group.create_task(attend(position))
-                    await wait_for(changed, _RETRY_S if start else _IDLE_S)
+                    await wait_for(changed, _IDLE_S if oldest is None else _RETRY_S)
 
     async def _settle(self, running: RunningChain, position: int) -> None:
         named, upload = await running.read(partial(_look_up, position))

@@ -22,6 +22,7 @@ from wayseal_node.server.room import Room
 from wayseal_node.server.signals import Signals
 from wayseal_node.server.standing import CHANGED, Standing
 from wayseal_node.server.worker import Worker
+from wayseal_node.store import schema
 from wayseal_node.store.chain import ChainStore
 from wayseal_node.store.ledger import Applied
 from wayseal_node.store.reader import Reader
@@ -69,6 +70,8 @@ class RunningChain:
         self.maintenance = asyncio.Lock()
         """Held by whatever rewrites, moves or copies the chain's finished files."""
         self.backlog = Backlog(0, 0)
+        self.wanted_from: int | None = 0
+        """Where the keeper must look next. LevelDB steps over deleted rows one by one, so it does not start at 0."""
         self._leader: tuple[int, str | None] = (0, None)
         self.draw = random.randint
         self.replica = Replica(standing.name, standing.keyring, store, self, Settings())
@@ -97,13 +100,18 @@ class RunningChain:
     def on_applied(self, blocks: list[Applied]) -> None:
         for topic in {link.topic for block in blocks for each in block.transactions for link in each.outcome.links}:
             self.signals.fire(topic)
-        if any(block.wants_payloads for block in blocks):
-            self.signals.fire(WANTED)
+        for block in blocks:
+            if block.wanted_from is not None:
+                self._note_wanted(block.wanted_from)
         if (era := self.replica.execution.era) is not self._era:
             self._era = era
             self.log.info("node_set_changed", number=era.nodes.number, voters=era.nodes.voters)
             self.run(self.store.ledger.transitions, partial(self._standing.adopt, self.chain, era.charter))
         self._require_epoch()
+
+    def _note_wanted(self, position: int) -> None:
+        self.wanted_from = position if self.wanted_from is None else min(position, self.wanted_from)
+        self.signals.fire(WANTED)
 
     def _require_epoch(self) -> None:
         """Blocks past a recovery's checkpoint were given up. A node that has any must not answer the new epoch."""
@@ -215,7 +223,16 @@ class RunningChain:
 
     async def change(self, rows: Mapping[bytes, bytes | None], *, sync: bool = False) -> None:
         """Write rows that are this node's own, in turn with the replica's writes."""
-        await self._call(partial(self.run, partial(self.store.ledger.database.write, rows, sync=sync)))
+        wanted = [schema.number_of(key) for key, value in rows.items() if key[:1] == schema.WANTED and value]
+
+        def written(reply: Callable[[object], None], result: None) -> None:
+            # Here, so that the keeper hears of it even if the caller has been cancelled.
+            if wanted:
+                self._note_wanted(min(wanted))
+            reply(result)
+
+        write = partial(self.store.ledger.database.write, rows, sync=sync)
+        await self._call(lambda reply: self.run(write, partial(written, reply)))
 
     async def read(self, job: Callable[[Reader], T]) -> T:
         """Run a job on a snapshot of the ledger, in a thread."""

@@ -12,7 +12,7 @@ from aiohttp import StreamReader
 
 from wayseal_node.errors import Damage
 from wayseal_node.server.chains import Chains
-from wayseal_node.server.running import WANTED, RunningChain
+from wayseal_node.server.running import RunningChain
 from wayseal_node.store import schema
 from wayseal_node.store.partial import PartialFile, Source, received_bytes
 from wayseal_node.store.payloads import Named
@@ -141,4 +141,3 @@ async def want(running: RunningChain, named: Named, *, forget_place: bool = Fals
     if forget_place and named.place:
         rows |= {schema.key(schema.PLACE, named.position): None, schema.key(schema.DIRTY, named.place.segment): b""}
     await running.change(rows)
-    running.signals.fire(WANTED)

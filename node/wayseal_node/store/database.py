@@ -1,6 +1,7 @@
 """LevelDB, with every checksum checked and its errors turned into ours."""
 
 import errno
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
@@ -52,9 +53,12 @@ class _Reader:
 class LevelDb(_Reader):
     def __init__(self, path: Path, *, paranoid: bool = True) -> None:
         """Without `paranoid`, LevelDB skips damaged records in silence. Only an audit wants that, to name them."""
+        if not (path / "CURRENT").exists() and any(path.glob("*.ldb")):
+            # LevelDB would take the folder for a new one, and start from whatever its log holds.
+            raise Damage("LevelDB's file CURRENT is missing")
         try:
             self._db = plyvel.DB(
-                str(path),
+                os.fsencode(path),
                 create_if_missing=True,
                 paranoid_checks=paranoid,
                 bloom_filter_bits=10,

@@ -44,7 +44,8 @@ class Applied(NamedTuple):
     transactions: list[Recorded]
     deferred: list[bytes]
     """The ids of the transactions for which the block had no gas left. They are not recorded."""
-    wants_payloads: bool
+    wanted_from: int | None
+    """Set if the node has payloads to fetch or to erase. The block wants none before this position."""
 
 
 class Offer(NamedTuple):
@@ -174,7 +175,7 @@ class Ledger(Reader):
         self._close_block(writes, state, block, term, first, resume)
         if nodes_changed:
             self._read_node_set()
-        return Applied(self.tip, recorded, deferred, wants_payloads)
+        return Applied(self.tip, recorded, deferred, _first_wanted(writes, first) if wants_payloads else None)
 
     def _add_leaf(self, writes: Writes, leaf: bytes, digest: bytes) -> None:
         position = self._frontier.size
@@ -215,6 +216,10 @@ def _execute(
             )
             return outcome, leaf, leaf_hash(leaf)
     return runtime.execute(state, block, transaction, header, id, position)[:3]
+
+
+def _first_wanted(writes: Writes, default: int) -> int:
+    return min((schema.number_of(row) for row in writes if row[:1] == schema.WANTED), default=default)
 
 
 def _note_payload_event(writes: Writes, position: int, name: str, data: bytes) -> bool:
