@@ -2,9 +2,10 @@
 
 import inspect
 import os
+import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import wraps
@@ -73,18 +74,31 @@ def command(app: typer.Typer, name: str | None = None) -> Callable[[Command], Co
     return register
 
 
+def _stop_signals() -> list[int]:
+    """So that `timeout` and service managers get the same clean-up as Ctrl-C."""
+    return [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is not signal.SIG_IGN]
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For a command with no event loop that must clean up after itself."""
+    before = {number: signal.signal(number, signal.default_int_handler) for number in _stop_signals()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 def _run_async(awaitable: Awaitable[T]) -> T:
     import asyncio
-    import signal
 
     import uvloop
 
     async def main() -> T:
-        # So that `timeout` and service managers get the same clean-up as Ctrl-C.
         task: Any = asyncio.current_task()
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        for number in _stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await awaitable
 
     try:

@@ -78,7 +78,7 @@ def show_genesis(path: StrPath) -> Signing:
 
 def sign_genesis(path: StrPath, admin: Profile) -> Signing:
     draft = _read_draft(path)
-    write_public(Path(path), _signed(draft, draft.charter, admin).to_file())
+    write_public(Path(path), _signed(draft, draft.charter, admin).to_file(), force=True)
     return show_genesis(path)
 
 

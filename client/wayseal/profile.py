@@ -60,7 +60,7 @@ class Profile:
             raise Refused("bad-profile", f"{file}: {error}") from None
         self.name, self.addresses = settings.name, settings.addresses
         passphrase = passphrase or os.environ.get(keyfile.PASSPHRASE_VARIABLE)
-        self._seed = keyfile.unlock(read_small(self.path / _KEY, "a key file"), passphrase)
+        self._seed = keyfile.unlock(read_small(self.path / _KEY, "a key file"), passphrase, self.path / _KEY)
         self.signer = signer or SeedSigner(derive(self._seed, b"sign"))
 
     @classmethod
@@ -86,10 +86,10 @@ class Profile:
         return profile
 
     def set_genesis(self, genesis: SignedCharter) -> None:
-        write_public(self.path / _GENESIS, genesis.to_file())
+        write_public(self.path / _GENESIS, genesis.to_file(), force=True)
 
     def set_passphrase(self, passphrase: str | None) -> None:
-        write_private(self.path / _KEY, keyfile.lock(self._seed, passphrase))
+        write_private(self.path / _KEY, keyfile.lock(self._seed, passphrase), force=True)
 
     @cached_property
     def genesis(self) -> SignedCharter:

@@ -1,12 +1,15 @@
 """Submitting records to one order. Records that arrive together share a batch, and a lone one leaves at once."""
 
 import asyncio
+import os
+import select
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from io import BytesIO
+from io import BytesIO, FileIO
 from itertools import chain
+from stat import S_ISREG
 from tempfile import TemporaryFile
 from threading import Event
 from typing import BinaryIO
@@ -27,6 +30,7 @@ _RECORD_OVERHEAD_BYTES = 80
 _EAGER_BATCHES = 2
 """With this many under way, a batch that is not full waits for one of them, and grows meanwhile."""
 _MAX_BATCHES = 8
+_POLL_MS = 100
 
 
 class PartlySubmitted(WaysealError):
@@ -178,15 +182,17 @@ class Writer:
         self, source: BinaryIO, size: int, time_ms: int, name: str, kind: str, progress: Progress
     ) -> Receipt:
         """`size` is only for `progress`."""
-        start = await asyncio.to_thread(_read_fully, source, MAX_INLINE_RECORD_BYTES + 1)
+        abandoned = Event()
+        try:
+            start = await asyncio.to_thread(_read_fully, source, MAX_INLINE_RECORD_BYTES + 1, abandoned)
+        except asyncio.CancelledError:
+            abandoned.set()
+            raise
         if len(start) <= MAX_INLINE_RECORD_BYTES:
             return Receipt(await self._notarise(self._stream.seal([(start, time_ms, name)]), kind), 0)
-        pieces = chain([start], iter(partial(source.read, CHUNK_BYTES), b""))
-        abandoned = Event()
+        pieces = chain([start], iter(partial(_read_fully, source, CHUNK_BYTES, abandoned), b""))
 
         def on_read(done: int) -> None:
-            if abandoned.is_set():
-                raise _closed()
             self._loop.call_soon_threadsafe(progress, "sealing", done, max(size, done))
 
         with TemporaryFile() as spool:
@@ -213,12 +219,21 @@ class Writer:
         await asyncio.gather(*self._sending, return_exceptions=True)
 
 
-def _read_fully(source: BinaryIO, size: int) -> bytes:
-    """A pipe gives what it has, which may be less than was asked for."""
-    data = bytearray()
-    while len(data) < size and (more := source.read(size - len(data))):
-        data += more
-    return bytes(data)
+def _read_fully(source: BinaryIO, size: int, abandoned: Event) -> bytes:
+    """A pipe gives what it has, which may be less than was asked for. A silent one must not outlast Ctrl-C."""
+    read, ready, parts = source.read, None, []
+    if isinstance(getattr(source, "raw", source), FileIO) and not S_ISREG(os.fstat(source.fileno()).st_mode):
+        read, ready = getattr(source, "read1", read), select.poll()
+        ready.register(source, select.POLLIN)
+    while size and not abandoned.is_set():
+        if ready is None or ready.poll(_POLL_MS):
+            if not (more := read(size)):
+                break
+            parts.append(more)
+            size -= len(more)
+    if abandoned.is_set():
+        raise _closed()
+    return b"".join(parts)
 
 
 def _closed() -> Refused:

@@ -1,6 +1,7 @@
 """Backups: a copy of a running node's chains, with no keys and no pledges, and its restoration into a new node."""
 
 import asyncio
+import os
 import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
@@ -32,11 +33,19 @@ class _Manifest(Document, frozen=True):
     heights: dict[Chain, Count]
 
 
+def _shown(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _failure(target: Path, error: OSError) -> Refused:
+    return Refused("backup-failed", f"the node could not write the backup to {_shown(target)}: {error}")
+
+
 @asynccontextmanager
 async def writing(target: Path, genesis: SignedCharter, heights: dict[Chain, int]) -> AsyncIterator[None]:
     """Make `target`, and finish it with `heights` as they are when the block ends. On failure, remove it."""
-    if target.exists():
-        raise Refused("exists", f"{target} exists; a backup needs a new folder")
+    if os.path.lexists(target):
+        raise Refused("exists", f"{_shown(target)} exists; a backup needs a new folder")
     try:
         make_directory(target)
         yield
@@ -45,7 +54,7 @@ async def writing(target: Path, genesis: SignedCharter, heights: dict[Chain, int
     except BaseException as error:
         await asyncio.to_thread(shutil.rmtree, target, ignore_errors=True)
         if isinstance(error, OSError):
-            raise Refused("backup-failed", f"the backup to {target} failed: {error}") from None
+            raise _failure(target, error) from None
         raise
 
 
@@ -76,7 +85,7 @@ def copy_chain(store: ChainStore, target: Path, may_go_on: Callable[[], bool], s
                     copy_file(file, DiskFolder(target / part).create(name), size)
     except OSError as error:
         # The target's disk being full is no reason for the node to distrust its own.
-        raise Refused("backup-failed", f"the backup to {target.parent} failed: {error}") from None
+        raise _failure(target.parent, error) from None
     return snapshot.last_block().height
 
 

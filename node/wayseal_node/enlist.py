@@ -35,7 +35,8 @@ def init_node(
         msgspec.convert(msgspec.to_builtins(NodeKeys(bytes(32)).entry(name, organisation, address, voting)), Node)
     except msgspec.ValidationError as error:
         field = str(error).rpartition("$.")[2].rstrip("`")
-        form = "HOST:PORT" if field in ("listen", "address") else "small letters, digits, dots, dashes or underscores"
+        is_address = field in ("listen", "address")
+        form = "HOST:PORT, with a port to 65535" if is_address else "small letters, digits, dots, dashes or underscores"
         raise Refused("bad-config", f"the node's {field} must be {form}") from None
     home, keys = Home.create(path, config, passphrase)
     if genesis:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,7 +16,7 @@ from wayseal_node.errors import CannotRun
 from wayseal_node.keys import Keyring, NodeKeys
 from wayseal_node.store.bucket import MARKER, Bucket, TieredFolder
 from wayseal_node.store.chain import Disk
-from wayseal_node.store.folder import DiskFolder, make_directory
+from wayseal_node.store.folder import DiskFolder, make_directory, sync_directory
 from wayseal_node.store.pledges import Pledges
 from wayseal_protocol import keyfile
 from wayseal_protocol.charter import SignedCharter, read_genesis
@@ -24,12 +25,20 @@ from wayseal_protocol.keys import SEED_BYTES
 from wayseal_protocol.limits import MIB
 from wayseal_protocol.wire import CHAINS, Chain
 
+_TOKEN = re.compile(rb"[!-~]+")
+
 
 def write_synced(path: Path, contents: bytes) -> None:
-    """Readable only by its owner."""
-    with closing(DiskFolder(path.parent).create(path.name)) as file:
-        file.write(0, [contents])
-        file.sync()
+    """Readable only by its owner. It appears whole or not at all: half a key file would keep the node from starting."""
+    scratch = path.with_name(f".{path.name}.new")
+    try:
+        with closing(DiskFolder(path.parent).create(scratch.name)) as file:
+            file.write(0, [contents])
+            file.sync()
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+    sync_directory(path.parent)
 
 
 class Home:
@@ -63,7 +72,7 @@ class Home:
         return read_genesis(self.genesis_file.read_bytes())
 
     def key_files(self) -> list[Path]:
-        return sorted(self._keys.glob("[0-9]*.key"))
+        return sorted(self._keys.glob("[0-9]" * 4 + ".key"))
 
     def add_keys(self, passphrase: str | None) -> NodeKeys:
         seed, last = secrets.token_bytes(SEED_BYTES), max((int(path.stem) for path in self.key_files()), default=0)
@@ -73,15 +82,20 @@ class Home:
     def keyring(self, passphrase: str | None) -> Keyring:
         if not (paths := self.key_files()):
             raise CannotRun("no-keys", f"{self._keys} holds no key file")
-        return Keyring([NodeKeys(keyfile.unlock(path.read_bytes(), passphrase)) for path in paths])
+        return Keyring([NodeKeys(keyfile.unlock(path.read_bytes(), passphrase, path)) for path in paths])
 
     def keys_are_locked(self) -> bool:
-        return any(keyfile.is_locked(path.read_bytes()) for path in self.key_files())
+        return any(keyfile.is_locked(path.read_bytes(), path) for path in self.key_files())
 
     def destroy_oldest_keys(self, count: int) -> None:
         """Retired keys could still sign a history that a verifier with an old copy of the node set would accept."""
         for path in self.key_files()[:count]:
-            doomed = path.rename(path.with_suffix(".retired"))
+            path.rename(path.with_suffix(".retired"))
+        self.destroy_retired_keys()
+
+    def destroy_retired_keys(self) -> None:
+        """Also at each start, in case a crash came half-way."""
+        for doomed in list(self._keys.glob("*.retired")):
             with closing(DiskFolder(self._keys).open(doomed.name)) as file:
                 file.write(0, [bytes(file.size())])
                 file.sync()
@@ -89,9 +103,16 @@ class Home:
 
     def token(self, name: str, *, create: bool = False) -> str:
         path = self.path / f"{name}.token"
-        if create and not (path.exists() and path.read_text().strip()):
-            write_synced(path, secrets.token_hex(32).encode())
-        return path.read_text().strip()
+        token = path.read_bytes().strip() if path.exists() else b""
+        if not _TOKEN.fullmatch(token):
+            if not create:
+                raise Refused("no-token", f"{path} is missing or damaged; the node writes a new one when it starts")
+            write_synced(path, token := secrets.token_hex(32).encode())
+        return token.decode()
+
+    def require_outside(self, path: Path, what: str) -> None:
+        if path.resolve().is_relative_to(self.path.resolve()):
+            raise Refused("bad-path", f"keep {what} outside the node's folder: erasure does not reach it")
 
     def has_run(self, chain: Chain) -> bool:
         return (self.path / chain / "journal").exists()

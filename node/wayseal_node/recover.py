@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 
 from wayseal_node.home import Home
@@ -45,10 +46,10 @@ def recover(path: Path, recovery: Recovery, keep: Path) -> dict[Chain, bool]:
     entry = record.charter.node(home.config().name)
     if entry is None:
         raise Refused("not-in-charter", f"the recovery record has no node {home.config().name}")
-    if keep.resolve().is_relative_to(home.path.resolve()):
-        raise Refused("bad-path", "keep the old store outside the node's folder, where erasure does not reach it")
+    home.require_outside(keep, "the old store")
     held = {}
     with home.locked():
+        keep.mkdir(mode=0o700, parents=True, exist_ok=True)
         for chain in entry.seats:
             held[chain] = _recover_chain(home, home.genesis(), chain, recovery, keep)
     return held
@@ -76,8 +77,10 @@ def _recover_chain(home: Home, genesis: SignedCharter, chain: Chain, recovery: R
         fresh.rename(folder)
         sync_directory(home.path)
     if retired.exists():
-        keep.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.move(retired, keep / f"{chain}-before-epoch-{recovery.point(chain).epoch}")
+        # `keep` may hold another node's store, or what an interrupted run had copied of this one.
+        name = f"{chain}-before-epoch-{recovery.point(chain).epoch}"
+        places = (keep / (f"{name}.{number}" if number else name) for number in count())
+        shutil.move(retired, next(place for place in places if not place.exists()))
     return held
 
 

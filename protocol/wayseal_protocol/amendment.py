@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import asdict
 
-from wayseal_protocol.charter import RULES, Charter, Document, Node, Organisation, RecoveryPoint, SignedCharter
+from wayseal_protocol.charter import RULES, Charter, Document, Limits, Node, Organisation, RecoveryPoint, SignedCharter
 from wayseal_protocol.era import Recovery
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.note import split_note
@@ -60,9 +60,16 @@ def _by_name(entries: Iterable[Entry]) -> dict[tuple[type, str], Entry]:
     return {(type(entry), entry.name): entry for entry in entries}
 
 
+def _known(limits: Mapping[str, int]) -> dict[str, int]:
+    for name in limits:
+        if name not in Limits.__struct_fields__:
+            raise Refused("malformed", f"there is no limit {name!r}; there are {', '.join(Limits.__struct_fields__)}")
+    return dict(limits)
+
+
 def first_charter(name: str, entries: Iterable[Entry], nonce: bytes, limits: Mapping[str, int]) -> SignedCharter:
     return _draft(
-        {"format": 1, "name": name, "number": 0, "previous": nonce, "rules": RULES, "limits": limits}, entries
+        {"format": 1, "name": name, "number": 0, "previous": nonce, "rules": RULES, "limits": _known(limits)}, entries
     )
 
 
@@ -83,7 +90,7 @@ def amend(
                 raise Refused("not-found", f"the charter has no {kind.__name__.lower()} {name}")
     entries |= _by_name(add)
     changes = {"number": old.number + 1, "previous": current.digest, "recovery": recovery}
-    return _draft(asdict(old) | changes | {"limits": asdict(old.limits) | dict(limits or {})}, entries.values())
+    return _draft(asdict(old) | changes | {"limits": asdict(old.limits) | _known(limits or {})}, entries.values())
 
 
 def recovery_points(trust: Trust, notes: Mapping[Chain, Sequence[bytes]]) -> dict[Chain, RecoveryPoint]:

@@ -25,7 +25,8 @@ RULES = 1
 _DOMAIN = b"wayseal/charter\n"
 
 OrganisationRole = Literal["platform", "enterprise", "regulator", "insurer"]
-Address = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\]):[0-9]{1,5}\Z")]
+_PORT = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
+Address = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\]):" + rf"({_PORT})\Z")]
 
 
 class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -39,15 +39,17 @@ def lock(seed: bytes, passphrase: str | None) -> bytes:
     return encode_json(_KeyFile(1, bytes(_box(passphrase, salt).encrypt(seed)), salt))
 
 
-def is_locked(contents: bytes) -> bool:
-    return decode_json(contents, _KeyFile, "key file").salt is not None
+def is_locked(contents: bytes, name: object = "") -> bool:
+    return decode_json(contents, _KeyFile, f"key file {name}".rstrip()).salt is not None
 
 
-def unlock(contents: bytes, passphrase: str | None) -> bytes:
-    file = decode_json(contents, _KeyFile, "key file")
+def unlock(contents: bytes, passphrase: str | None, name: object = "") -> bytes:
+    """`name` says in a message which file is malformed."""
+    what = f"key file {name}".rstrip()
+    file = decode_json(contents, _KeyFile, what)
     if file.salt is None:
         if len(file.seed) != SEED_BYTES:
-            raise Refused("malformed", f"malformed key file: the seed is not {SEED_BYTES} bytes")
+            raise Refused("malformed", f"malformed {what}: the seed is not {SEED_BYTES} bytes")
         return file.seed
     if not passphrase:
         raise Refused("passphrase-needed", f"the key is locked: give its passphrase in {PASSPHRASE_VARIABLE}")

@@ -7,7 +7,7 @@ import typer
 
 from wayseal_cli.commands.governance import entry_line
 from wayseal_cli.commands.proofs import ChainName, audit_result
-from wayseal_cli.invocation import PassphraseOption, command, group, new_passphrase, with_passphrase
+from wayseal_cli.invocation import PassphraseOption, command, group, interruptible, new_passphrase, with_passphrase
 from wayseal_cli.output import Result, progress_bar, table
 
 if TYPE_CHECKING:
@@ -140,5 +140,5 @@ def restore(source: Annotated[Path, typer.Argument(metavar="BACKUP")], node_dir:
     """Fill a new node from a backup, and audit it from genesis."""
     from wayseal_node.backup import restore
 
-    with progress_bar(in_bytes=False) as progress:
+    with interruptible(), progress_bar(in_bytes=False) as progress:
         return audit_result(restore(source, node_dir, progress))

@@ -1,14 +1,16 @@
 """`wayseal receipt`, `audit` and `trust`"""
 
 from enum import StrEnum
+from hashlib import file_digest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wayseal_cli.commands.evidence import Output, RecordId
-from wayseal_cli.invocation import command, connect, group
+from wayseal_cli.invocation import command, connect, group, interruptible
 from wayseal_cli.output import Result, progress_bar, table
+from wayseal_protocol.errors import Refused
 
 if TYPE_CHECKING:
     from wayseal_node.audit import Report
@@ -26,7 +28,12 @@ class ChainName(StrEnum):
 async def receipt(record: RecordId, output: Output) -> Result:
     """Export a record's receipt as a .tlog-proof, with its opening file beside it."""
     async with connect() as client:
-        opening = (await client.receipt(record)).export(output)
+        found = await client.receipt(record)
+    if found.description.size and output.is_file() and output.stat().st_size == found.description.size:
+        with output.open("rb") as file:
+            if file_digest(file, "sha256").hexdigest() == found.description.sha256:
+                raise Refused("bad-path", f"{output} is the record itself; name another file for its receipt")
+    opening = found.export(output)
     return Result({"record": record, "proof": output, "opening": opening}, [f"Wrote {output} and {opening}"])
 
 
@@ -39,7 +46,7 @@ def audit(
     from wayseal.profile import load_genesis
     from wayseal_node.audit import audit
 
-    with progress_bar(in_bytes=False) as progress:
+    with interruptible(), progress_bar(in_bytes=False) as progress:
         return audit_result(audit(node_dir, load_genesis(genesis) if genesis else None, progress))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 from functools import partial
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -17,7 +18,7 @@ from wayseal_node.server.seat import step_down
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.upkeep import Upkeep
 from wayseal_protocol.errors import Refused, Unavailable
-from wayseal_protocol.wire import Chain, encode_json
+from wayseal_protocol.wire import CHAINS, Chain, encode_json
 
 
 def _json(value: object) -> web.Response:
@@ -26,13 +27,15 @@ def _json(value: object) -> web.Response:
 
 async def _copy(running: RunningChain, target: Path) -> int:
     abandoned = False
-    try:
-        async with running.maintenance:
-            return await running.read(
-                partial(backup.copy_chain, running.store, target, lambda: running.is_open and not abandoned)
-            )
-    finally:
-        abandoned = True
+    async with running.maintenance:
+        job = partial(backup.copy_chain, running.store, target, lambda: running.is_open and not abandoned)
+        copying = asyncio.create_task(running.read(job))
+        try:
+            return await asyncio.shield(copying)
+        finally:
+            # The thread must have stopped writing before an abandoned backup is removed.
+            abandoned = True
+            await asyncio.gather(copying, return_exceptions=True)
 
 
 class Operator:
@@ -63,10 +66,7 @@ class Operator:
         return _json({"status": "up"})
 
     async def _ready(self, request: web.Request) -> web.Response:
-        entry = self._standing.entry
-        if entry is None:
-            raise Unavailable("not-in-charter", "this node is not in the charter")
-        for running in map(self._chains.get, entry.seats):
+        for running in map(self._chains.get, self._standing.require_keys().seats):
             await running.catch_up()
             if running.replica.raft.ballot.amnesic:
                 raise Unavailable("repairing", f"the {running.chain} chain is being repaired")
@@ -87,6 +87,8 @@ class Operator:
     async def _step_down(self, request: web.Request) -> web.Response:
         self._require_token(request, "operator")
         chains, successor = list(self._chains.running.values()), request.query.get("to")
+        if successor and successor not in self._standing.peers():
+            raise Refused("unknown-node", f"{successor} is not another node of this network")
         for running in chains:
             if successor and running.replica.raft.leading and successor not in running.replica.raft.voters:
                 raise Refused("unknown-node", f"{successor} has no vote on the {running.chain} chain")
@@ -96,15 +98,32 @@ class Operator:
     async def _scrub(self, request: web.Request) -> web.Response:
         self._require_token(request, "operator")
         before = self._chains.alarms.counts["damage_found"]
-        for running in list(self._chains.running.values()):
-            await self._upkeep.scrub_now(running)
+        for chain in filter(self._chains.home.has_run, CHAINS):
+            try:
+                await self._upkeep.scrub_now(await self._reopened(chain))
+            except Unavailable:
+                # Damage in LevelDB closes the chain. The rest of its store has yet to be read.
+                await self._upkeep.scrub_now(await self._reopened(chain))
         return _json(self._chains.alarms.counts["damage_found"] - before)
+
+    async def _reopened(self, chain: Chain) -> RunningChain:
+        """Waits while the chain is being rebuilt, but not for a disk that keeps failing."""
+        counts = self._chains.alarms.counts
+        failures = counts["disk_failed"]
+        while (running := self._chains.running.get(chain)) is None or not running.is_open:
+            if counts["disk_failed"] > failures:
+                raise Unavailable("disk-failed", f"the disk of the {chain} chain is failing; see the node's log")
+            await asyncio.sleep(0.1)
+        return running
 
     async def _backup(self, request: web.Request) -> web.Response:
         self._require_token(request, "operator")
-        target, heights = Path(request.query.get("to", "")), dict[Chain, int]()
+        # A path is bytes, and need not be UTF-8.
+        query = dict(parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape"))
+        target, heights = Path(query.get("to", "")), dict[Chain, int]()
         if not target.is_absolute() or self._standing.entry is None:
             raise Refused("bad-path", "`to` must be an absolute path, and the node must be in the charter")
+        self._chains.home.require_outside(target, "a backup")
         chains = [self._chains.get(chain) for chain in sorted(self._standing.entry.seats, reverse=True)]
         async with backup.writing(target, self._standing.trust.genesis, heights):
             # The notary chain first, so that the copy of the key chain has every fact that it imported.

@@ -11,7 +11,7 @@ from wayseal_node.keys import NodeKeys
 from wayseal_node.server import tls
 from wayseal_node.server.signals import Signals
 from wayseal_protocol.charter import Charter, Node
-from wayseal_protocol.errors import WaysealError
+from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.trust import Transition, Trust
 from wayseal_protocol.wire import Chain
 
@@ -30,6 +30,7 @@ class Standing:
         self.name = self.config.name
         self.trust = Trust(home.genesis())
         self.keyring = home.keyring(passphrase)
+        home.destroy_retired_keys()
         self.signals = Signals()
         self.tls = tls.new_context()
         self.certificate = b""
@@ -44,6 +45,14 @@ class Standing:
     @property
     def entry(self) -> Node | None:
         return self.trust.charter.node(self.name)
+
+    def require_keys(self) -> Node:
+        """The node's entry in the charter, if it holds that entry's keys."""
+        if (entry := self.entry) is None:
+            raise Unavailable("not-in-charter", f"the charter has no node {self.name}")
+        if self.keyring.of(entry) is None:
+            raise Unavailable("wrong-keys", f"no file in `keys` has the keys that the charter gives for {self.name}")
+        return entry
 
     def adopt(self, chain: Chain, charter: Charter, transitions: Sequence[Transition]) -> None:
         self._applied[chain] = charter
@@ -64,7 +73,7 @@ class Standing:
             file, text = self.home.certificate_file, DER_cert_to_PEM_cert(self.certificate)
             # Left alone if it is right, since a full disk might not take it again.
             with suppress(OSError):
-                if not file.exists() or file.read_text() != text:
+                if not file.exists() or file.read_bytes() != text.encode():
                     file.write_text(text)
         self.keys = keys
         self._retire_keys()
