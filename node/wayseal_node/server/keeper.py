@@ -11,7 +11,7 @@ from wayseal_node.server.dialer import UNREACHABLE, Dialer
 from wayseal_node.server.running import WANTED, RunningChain
 from wayseal_node.server.signals import wait_for
 from wayseal_node.server.standing import Standing
-from wayseal_node.server.transfers import Transfers
+from wayseal_node.server.transfers import Transfers, want
 from wayseal_node.store import schema
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
@@ -74,6 +74,9 @@ class Keeper:
         if named and upload and upload.stored_at is None and self._standing.name not in upload.holders:
             await running.speak("payloads", "attest", named.transaction)
         await running.change({schema.key(schema.WANTED, position): None})
+        # A scrub may have discarded the copy meanwhile, and the row that it wrote has then just been deleted.
+        if named and await self._transfers.received(running, named, "fetch") < named.ref.size:
+            await want(running, named)
 
     async def _fetch(self, running: RunningChain, named: Named, holders: tuple[str, ...]) -> None:
         peers = [name for name, node in self._standing.peers().items() if running.chain in node.seats]

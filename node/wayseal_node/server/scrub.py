@@ -43,7 +43,10 @@ def _check_leaves(held: Payloads, positions: range, reader: Reader) -> tuple[lis
         if leaf_hash(leaf) != reader.subtree(0, position):
             raise Damage(f"leaf {position} does not match its hash")
         named = Named.by(reader, position, read_leaf(leaf)) if is_transaction(leaf) else None
-        if named is None or named.is_erased or reader.store.get(schema.key(schema.WANTED, position)):
+        if named is None or named.is_erased:
+            continue
+        # A rebuilt ledger wants every uploaded payload again, so one that is wanted may well be here to be read.
+        if reader.store.get(schema.key(schema.WANTED, position)) and not held.holds(named):
             continue
         if named.ref.inline:
             try:
