@@ -19,7 +19,7 @@ from wayseal_protocol.facts import Card
 from wayseal_protocol.keys import SEED_BYTES, SeedSigner, Signer, derive
 from wayseal_protocol.sealing import Opener
 from wayseal_protocol.trust import Transitions, Trust
-from wayseal_protocol.wire import Name, decode, decode_json, encode, encode_json
+from wayseal_protocol.wire import Name, decode, decode_json, encode, encode_json, in_words
 
 _SETTINGS, _KEY, _GENESIS, _TRANSITIONS = "profile.toml", "identity.key", "genesis.json", "transitions"
 
@@ -57,7 +57,7 @@ class Profile:
         try:
             settings = msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8-sig")), _Settings)
         except (tomllib.TOMLDecodeError, msgspec.ValidationError, UnicodeDecodeError) as error:
-            raise Refused("bad-profile", f"{file}: {error}") from None
+            raise Refused("bad-profile", f"{file}: {in_words(error)}") from None
         self.name, self.addresses = settings.name, settings.addresses
         passphrase = passphrase or os.environ.get(keyfile.PASSPHRASE_VARIABLE)
         self._seed = keyfile.unlock(read_small(self.path / _KEY, "a key file"), passphrase, self.path / _KEY)

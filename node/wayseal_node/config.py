@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from wayseal_protocol.charter import Address, Document
 from wayseal_protocol.errors import Refused
-from wayseal_protocol.wire import Name
+from wayseal_protocol.wire import Name, in_words
 
 FILE_NAME = "node.toml"
 
@@ -40,4 +40,4 @@ def read_config(path: Path) -> Config:
     try:
         return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Config)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, UnicodeDecodeError) as error:
-        raise Refused("bad-config", f"{path}: {error}") from None
+        raise Refused("bad-config", f"{path}: {in_words(error)}") from None

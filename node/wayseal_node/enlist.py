@@ -13,7 +13,7 @@ from wayseal_protocol.amendment import read_entry, write_entry
 from wayseal_protocol.charter import Node, SignedCharter
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
-from wayseal_protocol.wire import Chain
+from wayseal_protocol.wire import Chain, in_words
 
 _ENTRY = "entry.json"
 
@@ -34,10 +34,7 @@ def init_node(
         config = msgspec.convert({"name": name, "listen": listen, "addresses": addresses or {}}, Config)
         msgspec.convert(msgspec.to_builtins(NodeKeys(bytes(32)).entry(name, organisation, address, voting)), Node)
     except msgspec.ValidationError as error:
-        field = str(error).rpartition("$.")[2].rstrip("`")
-        is_address = field in ("listen", "address")
-        form = "HOST:PORT, with a port to 65535" if is_address else "small letters, digits, dots, dashes or underscores"
-        raise Refused("bad-config", f"the node's {field} must be {form}") from None
+        raise Refused("bad-config", f"cannot make the node: {in_words(error)}") from None
     home, keys = Home.create(path, config, passphrase)
     if genesis:
         write_synced(home.genesis_file, genesis.to_file())

@@ -17,7 +17,7 @@ from wayseal_protocol.errors import Refused, Unproved
 from wayseal_protocol.gas import DEFAULT_BLOCK_GAS, DEFAULT_CALL_GAS, MAX_GAS, MIN_GAS
 from wayseal_protocol.keys import PublicKey, Signature, Signer, is_signed
 from wayseal_protocol.limits import MAX_NODES, MAX_ORGANISATIONS
-from wayseal_protocol.wire import CHAINS, Chain, Count, Name, Wire, decode_json, encode_json
+from wayseal_protocol.wire import ADDRESS_PATTERN, CHAINS, Chain, Count, Name, Wire, decode_json, encode_json
 
 RULES = 1
 """The newest version of the execution rules that this release knows."""
@@ -25,8 +25,7 @@ RULES = 1
 _DOMAIN = b"wayseal/charter\n"
 
 OrganisationRole = Literal["platform", "enterprise", "regulator", "insurer"]
-_PORT = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
-Address = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\]):" + rf"({_PORT})\Z")]
+Address = Annotated[str, Meta(pattern=ADDRESS_PATTERN)]
 
 
 class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -15,6 +15,12 @@ T = TypeVar("T")
 Bytes = bytes | bytearray | memoryview
 
 NAME_PATTERN = r"\A[a-z0-9][a-z0-9._-]{0,63}\Z"
+_PORT = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
+ADDRESS_PATTERN = r"\A([A-Za-z0-9.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\]):" + rf"({_PORT})\Z"
+_FORMS = {
+    NAME_PATTERN: "a name of 1 to 64 small letters, digits, dots, dashes or underscores",
+    ADDRESS_PATTERN: "HOST:PORT, with a port from 1 to 65535",
+}
 
 Chain = Literal["key", "notary"]
 CHAINS: tuple[Chain, ...] = ("key", "notary")
@@ -48,12 +54,20 @@ def decode(data: Bytes | msgspec.Raw, shape: type[T], what: str) -> T:
     return value
 
 
+def in_words(error: Exception) -> str:
+    """A validation error, for a person who has edited a file."""
+    message = str(error)
+    for pattern, form in _FORMS.items():
+        message = message.replace(f"`str` matching regex {pattern!r}", form)
+    return message
+
+
 def decode_json(text: bytes, shape: type[T], what: str) -> T:
     """Like `decode`, for the JSON files that people handle."""
     try:
         return msgspec.json.decode(text.removeprefix(BOM_UTF8), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Refused("malformed", f"malformed {what}: {error}") from None
+        raise Refused("malformed", f"malformed {what}: {in_words(error)}") from None
 
 
 def encode_json(value: object) -> bytes:

@@ -100,6 +100,11 @@ async def test_edited_files_of_a_node_are_named(tmp_path):
     key.write_bytes(key.read_bytes()[:20])
     with pytest.raises(Refused, match=r"0001\.key"):
         home.keyring(None)
+    settings = home.config_file.read_text()
+    home.config_file.write_text(settings.replace("127.0.0.1", "my host"))
+    with pytest.raises(Refused, match=r"node\.toml: Expected HOST:PORT.*listen"):
+        home.config()
+    home.config_file.write_text(settings)
     for name in ("certificate.pem", "operator.token"):
         (home.path / name).write_bytes(b"\xff\n")
     with pytest.raises(Refused, match=r"certificate\.pem is damaged"):

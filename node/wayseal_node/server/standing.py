@@ -13,7 +13,7 @@ from wayseal_node.server.signals import Signals
 from wayseal_protocol.charter import Charter, Node
 from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.trust import Transition, Trust
-from wayseal_protocol.wire import Chain
+from wayseal_protocol.wire import CHAINS, Chain
 
 CHANGED = "standing"
 
@@ -41,6 +41,8 @@ class Standing:
         self._trust_version = -1
         self.version = 0
         self.refresh()
+        if self.entry is None and not any(map(home.has_run, CHAINS)):
+            log.warning("not_in_genesis", name=self.name, advice="the node waits for a charter that adds this name")
 
     @property
     def entry(self) -> Node | None:
