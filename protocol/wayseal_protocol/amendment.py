@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from wayseal_protocol.charter import RULES, Charter, Document, Limits, Node, Organisation, RecoveryPoint, SignedCharter
 from wayseal_protocol.era import Recovery
 from wayseal_protocol.errors import Refused
+from wayseal_protocol.gas import NEWEST_SCHEDULE
 from wayseal_protocol.note import split_note
 from wayseal_protocol.trust import Transitions, Trust
 from wayseal_protocol.wire import CHAINS, Chain, decode_json, encode_json
@@ -49,7 +50,10 @@ def _draft(fields: Mapping[str, object], entries: Iterable[Entry]) -> SignedChar
     organisations = [entry for entry in entries if isinstance(entry, Organisation)]
     nodes = [entry for entry in entries if isinstance(entry, Node)]
     text = msgspec.json.encode({**fields, "organisations": organisations, "nodes": nodes})
-    return SignedCharter.draft(SignedCharter(text).charter)
+    charter = SignedCharter(text).charter
+    if charter.limits.gas_schedule > NEWEST_SCHEDULE:
+        raise Refused("bad-charter", f"there is no gas schedule above {NEWEST_SCHEDULE}")
+    return SignedCharter.draft(charter)
 
 
 def _entries(charter: Charter) -> list[Entry]:

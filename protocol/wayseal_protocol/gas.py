@@ -2,6 +2,7 @@
 
 DEFAULT_CALL_GAS = 2_000_000
 DEFAULT_BLOCK_GAS = 2_000_000
+NEWEST_SCHEDULE = 1
 MIN_GAS = 10_000
 MAX_GAS = 20_000_000
 """Gas bounds a call's memory too, and this much can take about 350 MB."""

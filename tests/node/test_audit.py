@@ -164,3 +164,9 @@ def test_a_node_that_never_signed_is_not_sound_without_its_ledger(node):
     shutil.rmtree(node / "notary" / "ledger")
     Pledges.create(DiskFolder(node / "notary"))
     assert "ledger is missing" in finding(node).reason
+
+
+@pytest.mark.parametrize("offset", [10, 400, 2000, 4106])
+def test_a_flipped_bit_anywhere_in_the_pledges_is_found(node, offset):
+    flip(node / "notary" / "pledges", offset)
+    assert "pledges" in finding(node).reason

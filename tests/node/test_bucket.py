@@ -86,17 +86,17 @@ async def test_payloads_move_to_the_bucket_and_are_served_repaired_backed_up_and
         kept = await vehicle.submit(other, b"in the same segment")
         receipts = [await vehicle.submit(order, os.urandom(size)) for size in (100, 9 << 20)]
         samples = [await ciphertext_sample(vehicle, each.record) for each in (*receipts, kept)]
-        for size in (1 << 20, 10):
-            await vehicle.submit(other, bytes(size))
+        fillers = [await vehicle.submit(other, bytes(size)) for size in (1 << 20, 1 << 20, 10)]
+        lost = await ciphertext_sample(vehicle, fillers[1].record)
         await cluster.agreed()
-        await eventually(lambda: not any(files_holding(node.folder, sample) for sample in samples))
+        await eventually(lambda: not any(files_holding(node.folder, sample) for sample in (*samples, lost)))
         assert all(seaweed.holding(sample) for sample in samples)
         for receipt, sample in zip(receipts, samples, strict=False):
             assert sample in await send(enterprise, node.name, "GET", f"notary/payloads/{receipt.batch.id.hex()}")
 
-        seaweed.store.delete(*seaweed.holding(samples[1]))
+        seaweed.store.delete(seaweed.holding(samples[1]) + seaweed.holding(lost))
         await ask_node(node.folder, "POST", "/v1/operator/scrub")
-        await eventually(lambda: seaweed.holding(samples[1]))
+        await eventually(lambda: seaweed.holding(samples[1]) and seaweed.holding(lost))
         cli("node", "backup", node.folder, "-o", tmp_path / "backup")
         assert all(files_holding(tmp_path / "backup", sample) for sample in samples)
 

@@ -105,6 +105,17 @@ async def test_a_node_that_has_lost_its_log_gives_no_vote_until_it_has_it_back(f
         assert await enterprise.fetch(record) == b"on two nodes only"
 
 
+async def test_a_repaired_node_does_not_report_the_same_loss_at_its_next_start(filled):
+    cluster, node = filled[0], filled[0].node("node-2")
+    await node.stop()
+    shutil.rmtree(node.folder / "notary" / "journal")
+    for _ in range(2):
+        await cluster.start(node.name)
+        await cluster.agreed()
+        await node.stop(kill=True)
+    assert node.log_file.read_text().count("the journal ends before") == 1
+
+
 async def test_a_node_without_its_pledges_refuses_to_start(new_cluster, cli):
     cluster = await new_cluster(nodes=1)
     await cluster.down()

@@ -87,7 +87,7 @@ async def test_a_calls_receipt_and_a_disclosure_from_the_command_line(cluster, o
     proof, enterprise = tmp_path / "call.tlog-proof", ("--as", cluster.profile("enterprise"))
     arguments = [record, cli("contract", "disclosure", record, *enterprise)["disclosure"], b"95".hex()]
     called = cli("contract", "call", name, "report", *arguments, "--receipt", proof, *enterprise)
-    verified = cli("contract", "verify", proof, "--genesis", cluster.genesis_file)
+    verified = cli("verify", proof, "--genesis", cluster.genesis_file)
     assert called["result"] == 500
     assert verified == called | {"contract": name, "function": "report", "arguments": arguments, "verified": True}
     real = read_proof(proof.read_bytes())

@@ -46,6 +46,8 @@ def _verify_bundle(bundle: Path, genesis: Path, report: Path | None) -> Result:
     from wayseal.bundle.findings import BundleFailed
     from wayseal.bundle.verify import verify_bundle
 
+    if report and report.resolve() == bundle.resolve():
+        raise Refused("bad-path", "the report would replace the bundle; name another file")
     try:
         findings, failure = verify_bundle(bundle, genesis, report), None
     except BundleFailed as failed:
@@ -86,7 +88,13 @@ def _row(run: "Run") -> tuple[str, ...]:
 
 def _verify_receipt(proof: Path, genesis: Path, file: Path | None) -> Result:
     import wayseal
+    from wayseal.contracts import is_call
+    from wayseal_cli.commands.contract import verify as verify_call
 
+    if is_call(proof):
+        if file:
+            raise typer.BadParameter("--file goes with a record's receipt; this is of a contract's call.")
+        return verify_call(proof, genesis)
     verified = wayseal.verify(proof, genesis, file)
     described = verified.description
     facts = {name: getattr(verified, name) for name in verified.__slots__ if name != "description"}

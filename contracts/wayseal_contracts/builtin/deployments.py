@@ -16,12 +16,12 @@ from wayseal_contracts.builtin import hosting, nodes, register, topics, votes
 from wayseal_contracts.call import Call
 from wayseal_contracts.state import State
 from wayseal_contracts.storage import Table
-from wayseal_contracts.vm import prices
 from wayseal_contracts.vm.program import Program
 from wayseal_protocol.api import Text
 from wayseal_protocol.deployment import Deployment, EntryPoint, Trial, clean_source, contract_topic, source_hash
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.facts import Identity
+from wayseal_protocol.gas import NEWEST_SCHEDULE
 from wayseal_protocol.limits import MAX_ORGANISATIONS
 from wayseal_protocol.wire import Count, Name
 
@@ -47,7 +47,7 @@ topics.READERS["contract"] = lambda state, reader, name: None
 def _call_gas(call: Call) -> int:
     limits = nodes.current_era(call.state, call.block).charter.limits
     # A new schedule comes with new rules, so every node that runs these rules refuses alike.
-    if limits.gas_schedule != prices.SCHEDULE:
+    if limits.gas_schedule != NEWEST_SCHEDULE:
         raise Refused("unknown-gas-schedule", f"the charter's rules have no gas schedule {limits.gas_schedule}")
     return limits.call_gas
 

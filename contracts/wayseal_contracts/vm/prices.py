@@ -5,8 +5,6 @@ A unit is meant to buy about as much time as the simplest node takes, and at mos
 
 from wayseal_contracts.language.tokens import MAX_TOKENS
 
-SCHEDULE = 1
-
 BLOCK = 2
 OPERATOR = 2
 SLOW_OPERATOR = 10

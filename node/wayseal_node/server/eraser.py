@@ -10,7 +10,7 @@ from wayseal_node.store import erasure, schema
 from wayseal_node.store.bucket import TieredFolder
 from wayseal_node.store.database import all_rows
 from wayseal_node.store.frames import Place
-from wayseal_node.store.journal import segment_name
+from wayseal_node.store.journal import Journal, segment_name
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
 from wayseal_protocol.errors import Unavailable
@@ -74,12 +74,21 @@ async def sweep(running: RunningChain, applied: Place, *, everything: bool = Fal
     swept = await swept_segments(running)
     for segment in await asyncio.to_thread(journal.segments):
         if segment <= applied.segment and (everything or segment >= swept or segment in dirty):
-            for span in await running.read(partial(erasure.sweep, journal, segment=segment, applied=applied)):
+            for span in await running.read(partial(_sweep_segment, journal, segment, applied)):
                 await _repair(running, segment, span)
             if isinstance(journal.folder, TieredFolder):
                 await asyncio.to_thread(journal.folder.refresh, segment_name(segment))
             await running.change({schema.key(schema.DIRTY, segment): None})
     await running.change({schema.SWEPT: applied.segment.to_bytes(8)})
+
+
+def _sweep_segment(journal: Journal, segment: int, applied: Place, reader: Reader) -> list[range]:
+    try:
+        return erasure.sweep(journal, reader, segment, applied)
+    except FileNotFoundError:
+        # The bucket has lost it. The scrub fetches its payloads again, and the ledger has its entries.
+        journal.folder.remove(segment_name(segment))
+        return []
 
 
 async def swept_segments(running: RunningChain) -> int:

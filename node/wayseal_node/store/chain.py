@@ -92,6 +92,9 @@ class ChainStore:
             if cut:
                 self.journal.cut(cut)
             self.journal.resume(ledger.resume)
+            if not tail and not self.journal.holds(ledger.resume):
+                # The loss has been pledged. Left as it is, the ledger would report it again at every start.
+                ledger.resume_at(self.journal.end)
             undo.pop_all()
         self._placed: dict[int, Placed] = {
             index: placed for index, (_, placed) in enumerate(tail, ledger.tip.height + 1)

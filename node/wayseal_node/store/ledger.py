@@ -177,6 +177,10 @@ class Ledger(Reader):
             self._read_node_set()
         return Applied(self.tip, recorded, deferred, _first_wanted(writes, first) if wants_payloads else None)
 
+    def resume_at(self, place: Place) -> None:
+        self.database.write({schema.TIP: encode(Tip(schema.FORMAT, self.network, self.tip.height, place))}, sync=True)
+        self.resume = place
+
     def _add_leaf(self, writes: Writes, leaf: bytes, digest: bytes) -> None:
         position = self._frontier.size
         writes[key(schema.LEAF, position)] = leaf

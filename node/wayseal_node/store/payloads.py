@@ -3,6 +3,7 @@
 Such a file holds the payload, then the hash of each of its chunks. So any chunk can be checked before it is served.
 """
 
+import errno
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from typing import NamedTuple
@@ -67,6 +68,14 @@ class Payloads:
 
     def chunks(self, named: Named, first: int = 0) -> Generator[bytes, None, None]:
         """The payload from its chunk `first` on, checked. Raises `FileNotFoundError` or `Damage`."""
+        try:
+            yield from self._chunks(named, first)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            raise Damage(f"payload {named.file_name} lies on a part of the disk that cannot be read") from None
+
+    def _chunks(self, named: Named, first: int) -> Generator[bytes, None, None]:
         ref = named.ref
         damage = Damage(f"payload {named.file_name} does not match its digest")
         if named.place:

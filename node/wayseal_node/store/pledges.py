@@ -56,7 +56,8 @@ class Pledges:
         except FileNotFoundError:
             raise CannotRun("pledges-lost", f"the node's `{NAME}` file is missing, so {advice}") from None
         copies = [_parse(self._file.read(offset, _SECTOR_BYTES)) for offset in _COPY_OFFSETS]
-        self.intact = None not in copies
+        first, size = copies[0], _COPY_OFFSETS[1]
+        self.intact = first is not None and None not in copies and self._file.read(0, size) == _image(first)[:size]
         if not any(copies):
             self._file.close()
             raise CannotRun("pledges-lost", f"the node's `{NAME}` file is damaged, so {advice}")
