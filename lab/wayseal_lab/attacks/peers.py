@@ -9,11 +9,13 @@ from wayseal_lab.attacks.arena import HONEST, LIAR, Arena, until
 from wayseal_lab.attacks.patches import Patch
 from wayseal_lab.attacks.signing import Forger, batch, batch_without_bytes, new_key, now_ms, refusal_of
 from wayseal_lab.attacks.verdict import Verdict, attack, require
+from wayseal_node.proposal import EPOCH_SHIFT
 from wayseal_protocol.api import Submit
 from wayseal_protocol.batch import Notarised
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.handshake import answer_greeting, read_greeting
+from wayseal_protocol.keys import Signer
 from wayseal_protocol.limits import MAX_CLOCK_LEAD_MS, MIB
 from wayseal_protocol.transaction import sign_call, transaction_id
 from wayseal_protocol.wire import encode
@@ -22,28 +24,46 @@ _DAY_MS = 86_400_000
 _TERM_LEAD = 500
 
 
-@attack(defences.peer_keys)
-async def outsider_as_peer(arena: Arena) -> Verdict:
-    """A stranger with a key of its own joins the peers' channel, and announces itself as a new term's leader."""
-    target, trust = HONEST[0], arena.cluster.trust()
-    term, url = (await arena.status(target)).term + _TERM_LEAD, f"https://{arena.home(target).config().listen}/v1"
+async def _announce(arena: Arena, target: str, key: Signer, term: int) -> bool:
+    """Claim to lead that term, on the peers' channel. Returns whether the node let it in."""
+    trust, url = arena.cluster.trust(), f"https://{arena.home(target).config().listen}/v1"
     session = await arena.stack.enter_async_context(aiohttp.ClientSession())
     async with session.get(f"{url}/greeting", ssl=False) as response:
-        ticket = answer_greeting(read_greeting(await response.read(), trust), trust.entries(target), new_key())
+        ticket = answer_greeting(read_greeting(await response.read(), trust), trust.entries(target), key)
     try:
         socket = await session.ws_connect(f"{url}/peer/control", ssl=False, headers=ticket.headers)
     except aiohttp.WSServerHandshakeError as error:
         require(error.status == 403, f"the node answered with HTTP status {error.status}")
-        return Verdict(
-            "rejected", f"{target} refused the connection, and is in term {(await arena.status(target)).term}"
-        )
+        return False
     await socket.send_bytes(encode([("notary", Heartbeat(term, Mark(0, 0), 0, 0, 0))]))
 
     async def follows() -> bool:
         return (await arena.status(target)).term >= term
 
-    await until(follows, f"{target} to read the message")
-    return Verdict("succeeded", f"{target} took the stranger's term, {term}")
+    return await until(follows, f"{target} to read the message")
+
+
+@attack(defences.peer_keys)
+async def outsider_as_peer(arena: Arena) -> Verdict:
+    """A stranger with a key of its own joins the peers' channel, and announces itself as a new term's leader."""
+    target = HONEST[0]
+    term = (await arena.status(target)).term + _TERM_LEAD
+    if await _announce(arena, target, new_key(), term):
+        return Verdict("succeeded", f"{target} took the stranger's term, {term}")
+    return Verdict("rejected", f"{target} refused the connection, and is in term {(await arena.status(target)).term}")
+
+
+@attack(None, alone=True)
+async def false_epoch(arena: Arena) -> Verdict:
+    """A voter announces a term from after a recovery that never took place, and then goes away."""
+    key = arena.keys_of(LIAR).identity
+    await arena.cluster.node(LIAR).stop()
+    for node in HONEST:
+        require(await _announce(arena, node, key, 1 << EPOCH_SHIFT), f"{node} refused a voter's connection")
+    roles = {(await arena.status(node)).role for node in HONEST}
+    if roles == {"learner"}:
+        return Verdict("succeeded", "every honest node has given up its vote, so the chain waits for a recovery")
+    return Verdict("rejected", f"the honest nodes' roles are {sorted(roles)}")
 
 
 async def _write_under(arena: Arena, event: str, lie: Patch, *arguments: object) -> tuple[Proved, str]:
