@@ -99,7 +99,7 @@ class Machine:
         if isinstance(error, Violation):
             raise error
         if isinstance(error, Interrupted):
-            world.reach("crashes inside a job")
+            world.reach("crashes inside a job", self.name, "is stopped inside a disk operation")
             self.stop(power_cut=world.chance(0.8))
             world.after(world.random.expovariate(1 / 150), self.start)
         elif isinstance(error, Damage) or (isinstance(error, OSError) and error.errno == errno.ENOSPC):

@@ -216,7 +216,11 @@ class Storm:
     def _fill_disk(self, machine: Machine) -> None:
         machine.drive.is_full = True
         self._world.reach("full disks", machine.name, "has a full disk")
-        self._undo(setattr, machine.drive, "is_full", False)
+        self._undo(self._make_room, machine)
+
+    def _make_room(self, machine: Machine) -> None:
+        machine.drive.is_full = False
+        self._world.say(machine.name, "has room again")
 
     def _rot_journal(self, _: Machine) -> None:
         if self._suspects:
