@@ -17,10 +17,10 @@ from wayseal_node.store.pledges import Pledges
 GENESIS = cast.genesis(1)
 
 
-def entry(payload_bytes):
+def entry(payload_bytes, term=1):
     payload = shake_128(b"terms").digest(payload_bytes) or None
     call = cast.Pen(GENESIS.digest).sign(cast.signer("enterprise"), "orders.request", "platform", None, payload=payload)
-    return Entry(1, 1, Proposal(1, [call]))
+    return Entry(term, 1, Proposal(1, [call]))
 
 
 def open_store(journal=b""):
@@ -67,3 +67,26 @@ def test_a_flipped_bit_anywhere_never_loses_an_entry_unnoticed(payload_bytes):
         if not store.pledges.ballot.amnesic:
             assert [each.header for each in found] == [each.data.transactions[0].header for each in entries]
             assert sum(each.payload is not None for each in found) == bool(payload_bytes), "one payload is given up"
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_rebuild_does_not_execute_an_entry_that_a_lost_frame_had_replaced(goes_on):
+    """After the damage only the ledger has block 1, and the journal still has an older entry in its place."""
+    drive = Drive(World(0))
+    Pledges.create(drive.home)
+    disk = drive.disk(1 << 20)
+    stale, kept, next_one = entry(10), entry(20, term=2), entry(30, term=2)
+    store = ChainStore(disk, GENESIS, cast.CHAIN)
+    store.write(Write(1, [stale], 0, None, []))
+    store.write(Write(1, [kept, next_one], 0, None, []))
+    store.apply([kept])
+    drive.flip_journal(100)
+
+    store = ChainStore(disk, GENESIS, cast.CHAIN)
+    assert (store.pledges.ballot.amnesic, store.ledger.tip.term) == (True, 2)
+    repaired = store.pledges.ballot._replace(amnesic=False)
+    store.write(Write(2, [next_one] * goes_on, 1 + goes_on, repaired, []))
+    assert not ChainStore(disk, GENESIS, cast.CHAIN).pledges.ballot.amnesic
+
+    store = ChainStore(disk, GENESIS, cast.CHAIN, rebuild=True)
+    assert (store.pledges.ballot.amnesic, store.ledger.tip.height) == (True, 0)

@@ -95,6 +95,9 @@ class ChainStore:
             if not tail and not self.journal.holds(ledger.resume):
                 # The loss has been pledged. Left as it is, the ledger would report it again at every start.
                 ledger.resume_at(self.journal.end)
+            if self.pledges.ballot.amnesic:
+                # The ledger may now hold blocks that the journal lacks. Should it lose them too, this frame shows it.
+                self.journal.append(ledger.tip.height + len(tail) + 1, last_term, ledger.tip.height, [])
             undo.pop_all()
         self._placed: dict[int, Placed] = {
             index: placed for index, (_, placed) in enumerate(tail, ledger.tip.height + 1)
@@ -104,15 +107,19 @@ class ChainStore:
 
     def write(self, write: Write[Proposal]) -> None:
         if write.entries:
-            frame = self.journal.append(write.first, write.commit, write.entries)
+            previous = self._placed.get(write.first - 1) or self.ledger.tip
+            frame = self.journal.append(write.first, previous.term, write.commit, write.entries)
             self._placed.update(enumerate(placements(frame), write.first))
         if write.ballot:
             self.pledges.save(write.ballot)
 
     def apply(self, entries: list[BlockEntry]) -> list[Applied]:
         """Execute the committed, synced entries that follow the ledger's last block."""
-        ledger = self.ledger
-        return [ledger.apply(entry.term, entry.data, *self._placed.pop(ledger.tip.height + 1)) for entry in entries]
+        ledger, blocks = self.ledger, []
+        for entry in entries:
+            placed = self._placed.pop(ledger.tip.height + 1)
+            blocks.append(ledger.apply(entry.term, entry.data, placed.payloads, placed.resume))
+        return blocks
 
     def load(self, first: int, max_weight: int) -> list[BlockEntry]:
         """Applied blocks as Raft entries again, with those of their inline payloads that this node has."""

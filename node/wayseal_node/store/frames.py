@@ -37,6 +37,7 @@ class Place(Wire, frozen=True, order=True):
 
 class _Contents(Wire, frozen=True):
     first: int
+    previous_term: int
     commit: int
     entries: list[BlockEntry]
     payload_sizes: list[list[int]]
@@ -47,6 +48,8 @@ class Frame(NamedTuple):
     start: Place
     end: Place
     first: int
+    previous_term: int
+    """Of the entry before `first`. If the journal has another there, a frame has been lost."""
     commit: int
     entries: list[BlockEntry]
     payloads: list[list[Place | None]]
@@ -68,10 +71,12 @@ def _locate(start: Place, contents: _Contents, contents_bytes: int, payload_byte
             places.append(Place(start.segment, offset) if size else None)
             offset += size
         payloads.append(places)
-    return Frame(start, end, contents.first, contents.commit, contents.entries, payloads)
+    return Frame(start, end, contents.first, contents.previous_term, contents.commit, contents.entries, payloads)
 
 
-def build_frame(start: Place, first: int, commit: int, entries: list[BlockEntry]) -> tuple[Frame, list[bytes]]:
+def build_frame(
+    start: Place, first: int, previous_term: int, commit: int, entries: list[BlockEntry]
+) -> tuple[Frame, list[bytes]]:
     bare, sizes, payloads = [], [], []
     for entry in entries:
         transactions = entry.data.transactions
@@ -79,7 +84,7 @@ def build_frame(start: Place, first: int, commit: int, entries: list[BlockEntry]
         bare.append(Entry(entry.term, entry.weight, Proposal(entry.data.time_ms, stripped)))
         sizes.append([len(each.payload or b"") for each in transactions])
         payloads += [each.payload for each in transactions if each.payload]
-    contents = _Contents(first, commit, bare, sizes)
+    contents = _Contents(first, previous_term, commit, bare, sizes)
     body = encode(contents)
     payloads.append(_CLOSE)
     payload_bytes = sum(map(len, payloads))
@@ -93,7 +98,7 @@ def _head(body: bytes, payload_bytes: int) -> bytes:
 
 def filler(size: int) -> bytes:
     """The start of an empty frame of that size, whose rest must be 0xFF. Any real frame is larger than this start."""
-    body = encode(_Contents(0, 0, [], []))
+    body = encode(_Contents(0, 0, 0, [], []))
     return _head(body, size - _HEAD_BYTES - len(body)) + body
 
 

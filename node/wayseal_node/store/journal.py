@@ -43,13 +43,13 @@ class Journal:
             return place.offset == 0
 
     def frames(self, start: Place) -> Iterator[Frame]:
-        """Raises `BadFrame` at the first frame that is not whole."""
+        """All but fillers. Raises `BadFrame` at the first frame that is not whole."""
         segments = [segment for segment in self.segments() if segment >= start.segment]
         for segment in segments:
             with self.open_segment(segment) as file:
                 try:
                     frames = read_frames(file, start if segment == start.segment else Place(segment, 0))
-                    yield from (frame for frame in frames if frame.entries)
+                    yield from (frame for frame in frames if frame.first)
                 except BadFrame as bad:
                     raise BadFrame(bad.place, torn=bad.torn and segment == segments[-1]) from None
 
@@ -94,11 +94,11 @@ class Journal:
         self.close()
         self._file, self.end = file, Place(segment, 0)
 
-    def append(self, first: int, commit: int, entries: list[BlockEntry]) -> Frame:
+    def append(self, first: int, previous_term: int, commit: int, entries: list[BlockEntry]) -> Frame:
         if self.end.offset >= self._segment_bytes:
             self._start_segment(self.end.segment + 1)
         assert self._file is not None
-        frame, parts = build_frame(self.end, first, commit, entries)
+        frame, parts = build_frame(self.end, first, previous_term, commit, entries)
         try:
             self._file.write(self.end.offset, parts)
             self._file.sync()

@@ -20,11 +20,15 @@ class Placed(NamedTuple):
 
     payloads: list[Place | None]
     resume: Place
+    term: int
 
 
 def placements(frame: Frame) -> list[Placed]:
     last = len(frame.entries) - 1
-    return [Placed(places, frame.end if at == last else frame.start) for at, places in enumerate(frame.payloads)]
+    return [
+        Placed(places, frame.end if at == last else frame.start, frame.entries[at].term)
+        for at, places in enumerate(frame.payloads)
+    ]
 
 
 class Replayed(NamedTuple):
@@ -52,7 +56,7 @@ def _with_payloads(journal: Journal, entry: BlockEntry, placed: Placed) -> tuple
             payload = None
         transactions.append(Transaction(transaction.header, transaction.signature, payload))
         places.append(place if payload else None)
-    return Entry(entry.term, entry.weight, Proposal(entry.data.time_ms, transactions)), Placed(places, placed.resume)
+    return Entry(entry.term, entry.weight, Proposal(entry.data.time_ms, transactions)), placed._replace(payloads=places)
 
 
 def _has_torn_payload(journal: Journal, frame: Frame) -> bool:
@@ -76,12 +80,10 @@ def replay(journal: Journal, ledger: Ledger, signed_height: int) -> Replayed:
             ledger.apply(entry.term, entry.data, placed.payloads, placed.resume)
 
     def take(frame: Frame) -> None:
-        if frame.first > ledger.tip.height + len(tail) + 1:
+        kept = frame.first - ledger.tip.height - 1
+        if kept > len(tail) or (kept > 0 and tail[kept - 1][0].term != frame.previous_term):
             raise BadFrame(frame.start, torn=False)
-        del tail[max(0, frame.first - ledger.tip.height - 1) :]
-        tail.extend(
-            list(zip(frame.entries, placements(frame), strict=True))[max(0, ledger.tip.height + 1 - frame.first) :]
-        )
+        tail[max(0, kept) :] = list(zip(frame.entries, placements(frame), strict=True))[max(0, -kept) :]
         apply_through(frame.commit)
 
     cut = damage = None
