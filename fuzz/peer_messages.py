@@ -45,7 +45,9 @@ def check(data):
         sim = _calm()
         names = list(sim.machines)
         # The referee's other rules hold only while nobody lies.
-        sim.referee = Mock(era=sim.referee.era, check_receipt=sim.referee.check_receipt)
+        sim.referee = Mock(
+            era=sim.referee.era, committed=sim.referee.committed, check_receipt=sim.referee.check_receipt
+        )
         for process in sim.processes():
             process.alarm = lambda *_, **__: None
         for to, message in said:

@@ -39,10 +39,10 @@ def test_without_its_defence_the_attack_succeeds(undefended, name):
 
 def test_what_the_design_does_not_promise_succeeds_under_its_own_flag_and_fails_the_command(cli):
     beyond = [each["name"] for each in cli("attack", "list")["attacks"] if each["beyond"]]
-    assert beyond == ["false-epoch", "two-liars", "kept-keys"]
+    assert beyond == ["two-liars", "kept-keys"]
     assert "--beyond" in cli("attack", "run", *beyond, fails=True)["error"]["message"]
     played = cli("attack", "run", "--beyond", *beyond, fails=True)["attacks"]
-    assert [each["outcome"] for each in played] == ["succeeded"] * 3
+    assert [each["outcome"] for each in played] == ["succeeded"] * 2
 
 
 def test_an_unknown_name_is_refused(cli):

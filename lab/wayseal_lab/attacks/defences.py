@@ -155,6 +155,11 @@ def peer_keys() -> Changes:
 
 
 @patch
+def possible_terms() -> Changes:
+    yield always(replica.Replica, "_can_exist", True)
+
+
+@patch
 def block_checks() -> Changes:
     yield always(replica.Replica, "_check_entry")
 

@@ -24,8 +24,8 @@ _DAY_MS = 86_400_000
 _TERM_LEAD = 500
 
 
-async def _announce(arena: Arena, target: str, key: Signer, term: int) -> bool:
-    """Claim to lead that term, on the peers' channel. Returns whether the node let it in."""
+async def _announce(arena: Arena, target: str, key: Signer, *terms: int) -> bool:
+    """Claim to lead those terms, on the peers' channel. Returns whether the node let it in."""
     trust, url = arena.cluster.trust(), f"https://{arena.home(target).config().listen}/v1"
     session = await arena.stack.enter_async_context(aiohttp.ClientSession())
     async with session.get(f"{url}/greeting", ssl=False) as response:
@@ -35,10 +35,10 @@ async def _announce(arena: Arena, target: str, key: Signer, term: int) -> bool:
     except aiohttp.WSServerHandshakeError as error:
         require(error.status == 403, f"the node answered with HTTP status {error.status}")
         return False
-    await socket.send_bytes(encode([("notary", Heartbeat(term, Mark(0, 0), 0, 0, 0))]))
+    await socket.send_bytes(encode([("notary", Heartbeat(term, Mark(0, 0), 0, 0, 0)) for term in terms]))
 
     async def follows() -> bool:
-        return (await arena.status(target)).term >= term
+        return (await arena.status(target)).term >= min(terms)
 
     return await until(follows, f"{target} to read the message")
 
@@ -53,17 +53,19 @@ async def outsider_as_peer(arena: Arena) -> Verdict:
     return Verdict("rejected", f"{target} refused the connection, and is in term {(await arena.status(target)).term}")
 
 
-@attack(None, alone=True)
+@attack(defences.possible_terms, alone=True)
 async def false_epoch(arena: Arena) -> Verdict:
-    """A voter announces a term from after a recovery that never took place, and then goes away."""
-    key = arena.keys_of(LIAR).identity
+    """A voter announces a term from after a recovery that never took place, to stop the chain for good."""
+    key, stream = arena.keys_of(LIAR).identity, await arena.own_stream("vehicle-1")
     await arena.cluster.node(LIAR).stop()
+    # A node that has taken the second, possible, term has read the first.
+    terms = (1 << EPOCH_SHIFT, (await arena.status(HONEST[0])).term + _TERM_LEAD)
     for node in HONEST:
-        require(await _announce(arena, node, key, 1 << EPOCH_SHIFT), f"{node} refused a voter's connection")
-    roles = {(await arena.status(node)).role for node in HONEST}
-    if roles == {"learner"}:
+        require(await _announce(arena, node, key, *terms), f"{node} refused a voter's connection")
+    if {(await arena.status(node)).role for node in HONEST} == {"learner"}:
         return Verdict("succeeded", "every honest node has given up its vote, so the chain waits for a recovery")
-    return Verdict("rejected", f"the honest nodes' roles are {sorted(roles)}")
+    proved = await (await arena.member("vehicle-1")).ledger.submit("notary", batch(stream))
+    return Verdict("rejected", f"the honest nodes ignored the term, and went on to block {proved.leaf.height}")
 
 
 async def _write_under(arena: Arena, event: str, lie: Patch, *arguments: object) -> tuple[Proved, str]:

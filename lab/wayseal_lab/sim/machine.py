@@ -14,6 +14,7 @@ from wayseal_lab.sim.duties import Duties
 from wayseal_lab.sim.world import START_MS, Violation
 from wayseal_node.errors import Damage
 from wayseal_node.keys import Keyring
+from wayseal_node.proposal import EPOCH_SHIFT
 from wayseal_node.replica.host import TICK_MS
 from wayseal_node.replica.messages import Message
 from wayseal_node.replica.replica import Replica
@@ -168,6 +169,9 @@ class Process:
 
     def may_lead(self, peer: str) -> bool:
         return peer in self.duties.charter.voting(cast.CHAIN)
+
+    def newest_epoch(self) -> int:
+        return self._sim.referee.committed[-1][0] >> EPOCH_SHIFT
 
     def require_room(self) -> None:
         """The key chain asks for none."""

@@ -26,6 +26,9 @@ class Host(Protocol):
     def may_lead(self, peer: str) -> bool:
         """Whether the newest charter that the host knows of, which may be ahead of the ledger, gives `peer` a vote."""
 
+    def newest_epoch(self) -> int:
+        """By the recoveries that the host has proof of, which may be ahead of the ledger."""
+
     def require_room(self) -> None:
         """Raises `Unavailable` while the disk is too full for new evidence."""
 

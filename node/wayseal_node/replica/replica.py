@@ -10,7 +10,7 @@ from wayseal_consensus import messages
 from wayseal_consensus.raft import Raft
 from wayseal_consensus.state import Settings, Write
 from wayseal_node.keys import Keyring
-from wayseal_node.proposal import BlockEntry, Proposal
+from wayseal_node.proposal import EPOCH_SHIFT, BlockEntry, Proposal
 from wayseal_node.replica.barriers import Barriers
 from wayseal_node.replica.cosigning import Cosigning
 from wayseal_node.replica.execution import Execution
@@ -90,6 +90,8 @@ class Replica:
 
     def _is_acceptable(self, sender: str, message: messages.Message) -> bool:
         raft = self.raft
+        if message.term > raft.term and not self._can_exist(message.term):
+            return False
         if sender not in raft.voters and not self._host.may_lead(sender):
             return not isinstance(message, _FROM_A_VOTER) and (
                 message.term <= raft.term or self._heeds(sender, message)
@@ -112,6 +114,14 @@ class Replica:
             if lag_ms > MAX_CLOCK_LEAD_MS:
                 self._host.alarm("backdated_block", peer=sender, reason=f"it is dated {lag_ms // 1000:,} s ago")
         return True
+
+    def _can_exist(self, term: int) -> bool:
+        """A term never goes back, so one from an unproved epoch, or at an epoch's end, would stop the chain for good.
+
+        No chain has held an election in every tick since 1970, and that bound leaves room for the next as time passes.
+        """
+        epoch, number = divmod(term, 1 << EPOCH_SHIFT)
+        return epoch <= self._host.newest_epoch() and number <= self._host.now_ms() // TICK_MS
 
     def _shun(self, leader: str, event: str, reason: str) -> None:
         """Unheard, it loses its quorum and this node's lease, so that the others can elect someone else."""

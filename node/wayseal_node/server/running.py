@@ -94,6 +94,9 @@ class RunningChain:
     def may_lead(self, peer: str) -> bool:
         return peer in self._standing.trust.charter.voting(self.chain)
 
+    def newest_epoch(self) -> int:
+        return self._standing.trust.eras[self.chain][-1].nodes.epoch
+
     def require_room(self) -> None:
         self._room.require()
 
