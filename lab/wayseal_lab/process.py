@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -47,10 +48,12 @@ class NodeProcess:
         module = module or (LAUNCHER if (self.folder.parent.parent / LAUNCHER_MARK).exists() else "wayseal_node")
         with self.log_file.open("ab") as log, warnings.catch_warnings(action="ignore", category=ResourceWarning):
             command = [sys.executable, "-P", "-m", module, *arguments, str(self.folder)]
-            pid = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            ).pid
-        write_public(self._pid_file, b"%d\n" % pid)
+            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+            write_public(self._pid_file, b"%d\n" % child.pid)
+            # For a moment after exec, Linux shows no command line, and the node would pass for stopped.
+            while not self.find() and child.poll() is None:
+                time.sleep(0.001)
+            del child  # Here, where its warning that the process still runs is ignored.
 
     async def stop(self, *, kill: bool = False) -> None:
         process = self.find()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.clusters import eventually
@@ -15,7 +16,7 @@ from wayseal_lab.chaos.history import Ended, History, Operation
 from wayseal_lab.chaos.injector import Chaos
 from wayseal_lab.chaos.run import run
 from wayseal_lab.chaos.scenario import Scenario
-from wayseal_lab.process import LAUNCHER
+from wayseal_lab.process import LAUNCHER, NodeProcess
 from wayseal_protocol.errors import Refused, Unavailable
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "chaos"
@@ -90,6 +91,17 @@ async def test_a_node_outlasts_a_disk_that_fails_its_writes_and_its_log(new_clus
         )
     await cluster.agreed()
     assert node.pid == pid
+
+
+async def test_a_node_counts_as_running_once_started_though_its_command_line_shows_late(tmp_path, monkeypatch):
+    cmdline, blanks = psutil.Process.cmdline, [[], []]
+    monkeypatch.setattr(psutil.Process, "cmdline", lambda process: blanks.pop() if blanks else cmdline(process))
+    node = NodeProcess(tmp_path)
+    (tmp_path / "idle.py").write_text("import time; time.sleep(600)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    node.start("idle")
+    assert node.pid
+    await node.stop(kill=True)
 
 
 async def test_a_cluster_with_an_address_beyond_loopback_is_refused(new_cluster):
