@@ -2,16 +2,21 @@
 
 import errno
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
-import plyvel
-
 from wayseal_contracts.state import Rows, Store
 from wayseal_node.errors import Damage
+
+if sys.version_info >= (3, 13):
+    # plyvel itself has no wheels past 3.12.
+    import plyvel_next as plyvel
+else:
+    import plyvel
 
 
 class Database(Store, Protocol):
