@@ -310,7 +310,7 @@ class Raft(Generic[T]):
             case ReadReply(life=self.ballot.life):
                 self._learn_commit(message.commit)
                 self._reads.append((message.id, message.commit.index))
-            case Invite():
+            case Invite() if sender == self.leader:
                 self._invited = True
 
     def _learn_commit(self, commit: Mark) -> None:

@@ -1,7 +1,7 @@
 """Who may lead, and who may not disturb a leader."""
 
 from tests.consensus.group import Group
-from wayseal_consensus.messages import Appended, Mark, VoteReply, VoteRequest
+from wayseal_consensus.messages import Appended, Invite, Mark, VoteReply, VoteRequest
 
 
 def test_the_first_to_time_out_leads_and_opens_its_term_with_a_blank_entry():
@@ -101,6 +101,14 @@ def test_a_leader_hands_over_only_once_its_successor_has_the_whole_log():
     group.connect("abc")
     group.beat(a)
     assert (c.raft.role, a.raft.leader, c.values) == ("leader", "c", ["x"])
+
+
+def test_only_the_leader_can_invite_a_node_to_take_over():
+    a, b, _ = group = Group("abc")
+    group.elect(a)
+    b.raft.receive("c", Invite(b.raft.term))
+    group.run()
+    assert a.raft.leading and b.raft.term == 1
 
 
 def test_a_hand_over_that_gets_nowhere_is_given_up():

@@ -57,6 +57,7 @@ async def bench(
             f"Contract calls a second in the VM: {speeds.vm_calls_per_s:,.0f}",
             f"Contract calls a second through the cluster: {speeds.cluster_calls_per_s:,.0f}",
             f"A contract's compute loop takes {speeds.compute_times_cpython:.1f} times CPython's time",
+            f"The costliest known program uses up a call's gas in {speeds.costliest_ms:.0f} ms",
         ]
     if "failover" in chosen and (nodes > 2 or workloads):
         pauses = data["failover_s"] = await run_failover(nodes, started)
