@@ -111,6 +111,9 @@ class Failover:
             if now > deadline and not (tries == 1 < len(hosts) and _is_silence(failures[node])):
                 raise _summary(Unavailable, f"no node of the {chain} chain answered in {self.timeout_s:g} s", failures)
             following = self.another(chain, node)
+            # A second opinion is picked out of turn, so the next in turn may have been asked already.
+            while following in failures and not all(errors):
+                following = self.another(chain, following)
             if self._preferred.get(chain) == node:
                 self._preferred[chain] = following
             node = following

@@ -39,8 +39,10 @@ async def outcome(client, answers, timeout_s=20):
     ],
 )
 async def test_a_refusal_stands_on_two_nodes_word_or_when_no_other_can_be_reached(cluster, answers, expected):
-    async with cluster.connect("insurer") as client:
-        assert await outcome(client, answers) == expected
+    # The second node is picked at random, and the result must not depend on which.
+    for _ in range(30):
+        async with cluster.connect("insurer") as client:
+            assert await outcome(client, answers) == expected
 
 
 async def test_a_lone_refusal_does_not_stand_while_the_others_are_only_busy(cluster):
