@@ -31,7 +31,7 @@ from wayseal_cli.commands import (
 )
 from wayseal_cli.invocation import JsonOption, ProfileOption, group, options, take_options
 from wayseal_cli.output import say, to_json
-from wayseal_protocol.errors import WaysealError
+from wayseal_protocol.errors import WaysealError, first_cause
 
 app = group("Wayseal: a permissioned ledger for evidence from autonomous vehicles. Start with `wayseal demo`.")
 for unnamed in (lab.app, evidence.app, record.app, proofs.app, verify.app, sim.app):
@@ -84,8 +84,7 @@ def _fail(code: str, message: str, status: int = 1) -> NoReturn:
 
 
 def _report(error: BaseException) -> NoReturn:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     match error:
         case WaysealError():
             _fail(error.code, error.message)

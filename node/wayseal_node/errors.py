@@ -17,10 +17,3 @@ class BucketError(OSError):
 
 class CannotRun(WaysealError):
     """The node must not go on until its operator has acted."""
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """Task groups wrap an error once for each level that it passes."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

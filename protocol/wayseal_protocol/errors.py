@@ -23,3 +23,10 @@ class Unavailable(WaysealError):
 
 class Unproved(WaysealError):
     """A signature, proof or digest does not hold: what was received must not be trusted."""
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """Task groups wrap an error once for each level that it passes."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

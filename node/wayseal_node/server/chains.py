@@ -6,14 +6,14 @@ from typing import Any
 
 import structlog
 
-from wayseal_node.errors import Damage, first_cause
+from wayseal_node.errors import Damage
 from wayseal_node.server.alarms import Alarms
 from wayseal_node.server.peers import Peers
 from wayseal_node.server.room import Room
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.standing import CHANGED, Standing
 from wayseal_node.store.chain import ChainStore
-from wayseal_protocol.errors import Unavailable
+from wayseal_protocol.errors import Unavailable, first_cause
 from wayseal_protocol.wire import CHAINS, Chain
 
 Duty = Callable[[RunningChain], Coroutine[Any, Any, None]]

@@ -29,6 +29,7 @@ from wayseal_node.server.seat import keep_seat, step_down
 from wayseal_node.server.standing import Standing
 from wayseal_node.server.transfers import Transfers
 from wayseal_node.server.upkeep import Upkeep
+from wayseal_protocol.errors import first_cause
 from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
 from wayseal_protocol.limits import CHUNK_BYTES
 
@@ -86,10 +87,7 @@ async def _serve_until_signalled(standing: Standing) -> None:
     try:
         await serve(standing, stop)
     except ExceptionGroup as group:
-        error: BaseException = group
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        raise error from None
+        raise first_cause(group) from None
     log.info("node_stopped")
 
 
