@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import wraps
@@ -55,15 +55,26 @@ def group(help: str) -> typer.Typer:
     )
 
 
-def command(app: typer.Typer, name: str | None = None) -> Callable[[Command], Command]:
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Turn a library that is not installed into the name of the extra that brings it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        hint = f"run `pip install '.[{extra}]'` in Wayseal's folder"
+        raise Refused("missing-extra", f"this needs the `{extra}` extra, for {error.name}: {hint}") from None
+
+
+def command(app: typer.Typer, name: str | None = None, *, extra: str | None = None) -> Callable[[Command], Command]:
     """Register a function, plain or async, that returns a `Result`, or None if it has printed for itself."""
 
     def register(body: Command) -> Command:
         @wraps(body)
         def run(json: bool, profile_dir: Path | None, **arguments: object) -> None:
             take_options(json, profile_dir)
-            result = body(**arguments)
-            _show(_run_async(result) if inspect.isawaitable(result) else result)
+            with needing(extra) if extra else nullcontext():
+                result = body(**arguments)
+                _show(_run_async(result) if inspect.isawaitable(result) else result)
 
         shared = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(take_options).parameters.values()]
         run.__signature__ = inspect.Signature([*inspect.signature(body).parameters.values(), *shared])  # type: ignore[attr-defined]

@@ -10,32 +10,39 @@ from wayseal_cli.commands import (
     access,
     accident,
     attack,
+    bench,
     bundle,
+    bvib,
+    cabin,
     chaos,
     cluster,
+    console,
     contract,
+    demo,
     evidence,
     fleet,
     founding,
     governance,
-    lab,
     members,
+    monitor,
     node,
     orders,
     proofs,
     record,
     retention,
     sim,
+    speaker,
     telemetry,
     verify,
+    video,
 )
 from wayseal_cli.invocation import JsonOption, ProfileOption, group, options, take_options
 from wayseal_cli.output import say, to_json
 from wayseal_protocol.errors import WaysealError, first_cause
 
 app = group("Wayseal: a permissioned ledger for evidence from autonomous vehicles. Start with `wayseal demo`.")
-for unnamed in (lab.app, evidence.app, record.app, proofs.app, verify.app, sim.app):
-    app.add_typer(unnamed)
+for unnamed in (demo, console, evidence, record, monitor, proofs, verify, bench, sim):
+    app.add_typer(unnamed.app)
 for name, named in {
     "cluster": cluster.app,
     "order": orders.app,
@@ -48,6 +55,10 @@ for name, named in {
     "bundle": bundle.app,
     "fleet": fleet.app,
     "telemetry": telemetry.app,
+    "video": video.app,
+    "cabin": cabin.app,
+    "speaker": speaker.app,
+    "bvib": bvib.app,
     "genesis": founding.genesis_app,
     "recovery": founding.recovery_app,
     "governance": governance.app,

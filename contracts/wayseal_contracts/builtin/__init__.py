@@ -16,6 +16,7 @@ from wayseal_contracts.builtin import (
     payloads,
     retention,
     topics,
+    training,
 )
 
 _MODULES = (
@@ -33,5 +34,6 @@ _MODULES = (
     payloads,
     retention,
     topics,
+    training,
 )
 BUILT_IN: dict[str, Contract] = {module.contract.name: module.contract for module in _MODULES}

@@ -1,0 +1,5 @@
+"""`wayseal console`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,5 @@
+"""`wayseal monitor`"""
+
+from wayseal_cli.invocation import group
+
+app = group("")

@@ -1,0 +1,1 @@
+"""BVIB: split learning between vehicles and servers, audited on chain."""

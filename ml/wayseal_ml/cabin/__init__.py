@@ -1,0 +1,1 @@
+"""Watching a cabin: key frames, behaviour models and the monitor."""

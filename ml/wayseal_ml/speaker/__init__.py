@@ -1,0 +1,1 @@
+"""Who gave a voice command, and whether it was a real voice."""

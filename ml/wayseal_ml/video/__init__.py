@@ -1,0 +1,1 @@
+"""Video compression, and the comparison of encoders."""
