@@ -1,0 +1,76 @@
+"""Synthetic footage, and a plain PyAV reader that shares no code with the product."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+
+def picture(number, width=160, height=96):
+    """Brightness tells the frame's number, and a red corner at the top left tells the way up."""
+    pixels = np.full((height, width, 3), 30 + number * 37 % 200, np.uint8)
+    pixels[: height // 3, : width // 3] = (220, 20, 20)
+    return pixels
+
+
+def film(
+    path,
+    times=None,
+    *,
+    size=(160, 96),
+    codec="libx264",
+    pixel_format="yuv420p",
+    sound=(),
+    turn=None,
+    draw=picture,
+    options=None,
+    muxing=None,
+    aspect=None,
+):
+    """`sound` lists (codec, rate, layout). Each track is silent, then a 440 Hz tone from 1 s on."""
+    times = [n / 25 for n in range(50)] if times is None else times
+    tick = Fraction(1, 25 if path.suffix == ".avi" else 1000)
+    with av.open(f"file:{path}", "w", options=muxing) as container:
+        video = container.add_stream(codec, 25, {"g": "12"} | (options or {}))
+        video.width, video.height, video.pix_fmt = *size, pixel_format
+        video.codec_context.time_base = tick
+        if turn:
+            video.set_display_rotation(*turn)
+        if aspect:
+            video.codec_context.sample_aspect_ratio = aspect
+        tracks = [container.add_stream(name, rate, layout=layout) for name, rate, layout in sound]
+        for number, time in enumerate(times):
+            frame = av.VideoFrame.from_ndarray(draw(number, *size))
+            frame.pts, frame.time_base = round(time / tick), tick
+            container.mux(video.encode(frame))
+        container.mux(video.encode(None))
+        for track in tracks:
+            seconds = np.arange(round((times[-1] + 0.04) * track.rate)) / track.rate
+            tone = (0.5 * np.sin(2 * np.pi * 440 * seconds) * (seconds >= 1)).astype(np.float32)
+            for start in range(0, len(tone), 1000):
+                samples = np.tile(tone[start : start + 1000], (track.layout.nb_channels, 1))
+                frame = av.AudioFrame.from_ndarray(samples, "fltp", track.layout.name)
+                frame.sample_rate, frame.pts, frame.time_base = track.rate, start, Fraction(1, track.rate)
+                container.mux(track.encode(frame))
+            container.mux(track.encode(None))
+    return path
+
+
+def pictures(path):
+    with av.open(f"file:{path}") as container:
+        return list(container.decode(video=0))
+
+
+def brightness(frame):
+    return int(frame.to_ndarray(format="rgb24")[-8:, -8:].mean().round())
+
+
+def tone_span(path, track=0):
+    """When the tone starts and ends, in seconds."""
+    loud = []
+    with av.open(f"file:{path}") as container:
+        resampler = av.AudioResampler("fltp")
+        for frame in container.decode(audio=track):
+            for each in resampler.resample(frame):
+                loud += list(frame.time + np.flatnonzero(abs(each.to_ndarray()[0]) > 0.2) / each.sample_rate)
+    return loud[0], loud[-1]
