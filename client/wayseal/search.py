@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator
 from wayseal.ledger import Ledger
 from wayseal.reader import Reader
 from wayseal.records import Record, records_of
+from wayseal_protocol.api import Find
 from wayseal_protocol.batch import Notarised, is_evidence
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.leaf import order_topic
 from wayseal_protocol.transaction import read_header
+from wayseal_protocol.wire import encode
 
 _CURSOR = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,4}))?")
 
@@ -20,10 +22,10 @@ class Search:
         self._ledger = ledger
         self._reader = reader
 
-    async def batches(
-        self, order: str, vehicle: str | None, kind: str | None, since_ms: int, until_ms: int
-    ) -> AsyncIterator[tuple[Proved, Notarised]]:
-        """Those that overlap the window."""
+    async def page(
+        self, order: str, vehicle: str | None, kind: str | None, since_ms: int, until_ms: int, cursor: bytes
+    ) -> tuple[list[tuple[Proved, Notarised]], bytes | None]:
+        """One page of the batches that overlap the window, and the cursor of the next."""
 
         def check(leaves: list[Proved]) -> None:
             for _, _, _, batch, accepted in (Notarised.read(proved.leaf) for proved in leaves):
@@ -31,11 +33,20 @@ class Search:
                 if not (fits and batch.start_ms <= until_ms and batch.end_ms >= since_ms):
                     raise Unproved("bad-answer", "the node gave a batch that the query does not ask for")
 
-        arguments = (order, vehicle, kind, since_ms, until_ms)
-        async for proved in self._ledger.pages("notary", "evidence", "query", arguments, check):
-            notarised = Notarised.read(proved.leaf)
-            self._reader.remember(proved, notarised)
-            yield proved, notarised
+        arguments = encode((order, vehicle, kind, since_ms, until_ms, cursor))
+        leaves, following = await self._ledger.find(Find("notary", "evidence", "query", arguments), check)
+        return [(proved, Notarised.read(proved.leaf)) for proved in leaves], following
+
+    async def batches(
+        self, order: str, vehicle: str | None, kind: str | None, since_ms: int, until_ms: int
+    ) -> AsyncIterator[tuple[Proved, Notarised]]:
+        """All those that overlap the window."""
+        cursor: bytes | None = b""
+        while cursor is not None:
+            found, cursor = await self.page(order, vehicle, kind, since_ms, until_ms, cursor)
+            for proved, notarised in found:
+                self._reader.remember(proved, notarised)
+                yield proved, notarised
 
     async def records(
         self, order: str, vehicle: str | None, kind: str | None, since_ms: int, until_ms: int

@@ -22,6 +22,8 @@ class Block:
     """The time of the earlier block that ended with this tree size and root, or 0 if none did."""
     earlier_leaf: Callable[[bytes], bytes | None] = lambda transaction: None
     """The leaf of the transaction with this id, if an earlier block holds it."""
+    transactions_in: Callable[[int, int], list[int]] = lambda start, stop: []
+    """The positions, within a range of earlier leaves, that hold transactions. Only for views."""
 
 
 @dataclass(slots=True)

@@ -40,7 +40,7 @@ def _when(moment: datetime | float | None) -> str:
 
 
 @cache
-def _template() -> "jinja2.Template":
+def templates() -> "jinja2.Environment":
     # Imported here, since every client imports this module and few of them write a report.
     import jinja2
 
@@ -60,14 +60,15 @@ def _template() -> "jinja2.Template":
         "kmh": lambda mps: "" if mps is None else f"{mps * KMH_PER_MPS:.1f}",
     }
     environment.globals |= {"axes": axes, "describe_scope": describe_scope, "MAX_ROWS": MAX_ROWS}
-    return environment.get_template("report.html")
+    return environment
 
 
 def render(findings: Findings, observations: Observations, *, verified: bool) -> str:
     """`verified` says that the findings are a verifier's. Otherwise they are the exporter's own account."""
     events, gaps, vehicles = observations.in_order(kinds.EVENT), findings.gaps(), sorted(observations.fixes)
     runs = [*findings.runs()]
-    return _template().render(
+    template = templates().get_template("report.html")
+    return template.render(
         findings=findings,
         verified=verified,
         tally=sorted(findings.tally().items(), key=lambda row: (row[0].status != "intact", row[0])),

@@ -20,6 +20,8 @@ MAX_PARCELS = 1000
 
 _full_grants = Table("access", "full", bool)
 """By order and member."""
+_concerning = Table("access", "concerning", str)
+"""By party and the request's position, negated so that the newest comes first: its id."""
 
 
 def _load_to_decide(call: Call, id: str) -> Access:
@@ -38,7 +40,8 @@ def _load_to_decide(call: Call, id: str) -> Access:
 @contract.export("key")
 def request(call: Call, order: Id, reason: Reason, scope: Scope | None) -> str:
     call.signer.require_role("request access", "regulator", "insurer", "platform", "enterprise")
-    if not register.require(register.orders.get(call.state, order), "order", order).public_key:
+    row = register.require(register.orders.get(call.state, order), "order", order)
+    if not row.public_key:
         raise Refused("no-key", f"order {order} was never accepted, so it has no evidence")
     if not reason.strip(" \t\r\n"):
         raise Refused("no-reason", "a request for access needs a reason")
@@ -48,6 +51,8 @@ def request(call: Call, order: Id, reason: Reason, scope: Scope | None) -> str:
     if register.accesses.get(call.state, id):
         raise Refused("id-taken", f"query {id} exists")
     register.publish(call, Access(id, order, call.signer.name, reason, scope, "requested", "", "", ()))
+    for party in (call.signer.name, *("@" + organisation for organisation in row.organisations)):
+        _concerning.set(call.state, (party, -call.position), id)
     return id
 
 
@@ -96,3 +101,11 @@ def of_order(call: Call, order: Id, cursor: bytes) -> Page:
     rows = register.order_accesses.scan(call.state, (order,), cursor, PAGE_ROWS)
     ids = [str(decode_key(key)[0]) for key, requester in rows if sees_all or requester == call.signer.name]
     return register.page_of(call.state, "access", ids, register.next_cursor(rows))
+
+
+@contract.view("key")
+def mine(call: Call, cursor: bytes) -> Page:
+    """The caller's own requests and those for its organisation's orders, newest first."""
+    scans = (_concerning.scan(call.state, (party,), cursor, PAGE_ROWS) for party in register.party_names(call.signer))
+    rows = sorted({row for scan in scans for row in scan})[:PAGE_ROWS]
+    return register.page_of(call.state, "access", [id for _, id in rows], register.next_cursor(rows))

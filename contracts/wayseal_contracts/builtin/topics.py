@@ -56,3 +56,10 @@ def after(call: Call, topic: Text, count: Count) -> Page:
 def length(call: Call, topic: Text) -> int:
     require_reader(call.state, call.signer, topic)
     return next_link(call.state, topic).count - 1
+
+
+@contract.view("key", "notary")
+def between(call: Call, start: Count, stop: Count) -> Page:
+    """Every transaction in a range of at most a page of leaves. Admins' organisations hold every header anyway."""
+    call.signer.require_role("list a chain's transactions", "admin")
+    return Page(call.block.transactions_in(start, max(start, min(stop, start + PAGE_ROWS))))

@@ -9,7 +9,7 @@ from wayseal_node.store.database import all_rows
 from wayseal_node.store.frames import Place
 from wayseal_node.store.schema import BlockRow, Fork, Tip, key
 from wayseal_protocol.era import Era
-from wayseal_protocol.leaf import Proof, TransactionLeaf, read_leaf
+from wayseal_protocol.leaf import Proof, TransactionLeaf, is_transaction, read_leaf
 from wayseal_protocol.merkle import Tree
 from wayseal_protocol.trust import Transition
 from wayseal_protocol.wire import Chain, decode
@@ -80,6 +80,10 @@ class Reader:
         position = self.position(transaction)
         return None if position is None else self.leaf(position)
 
+    def transactions_in(self, start: int, stop: int) -> list[int]:
+        rows = all_rows(self.store, key(schema.LEAF, start), key(schema.LEAF, stop))
+        return [schema.number_of(at) for at, leaf in rows if is_transaction(leaf)]
+
     def subtree(self, level: int, index: int) -> bytes:
         return self._require(schema.subtree_key(level, index), "the hash over leaf", index << level)
 
@@ -103,7 +107,8 @@ class Reader:
         return State(ContractStore(self.store))
 
     def _context(self, height: int, time_ms: int) -> Block:
-        return Block(self.network, self.chain, height, time_ms, self.checkpoint_time_ms, self.earlier_leaf)
+        lookups = (self.checkpoint_time_ms, self.earlier_leaf, self.transactions_in)
+        return Block(self.network, self.chain, height, time_ms, *lookups)
 
     def context(self, block: BlockRow) -> Block:
         return self._context(block.height, block.time_ms)
