@@ -23,6 +23,7 @@ class Encoder:
     level_options: tuple[str, ...] = ("crf",)
     fixed_options: dict[str, str] = field(default_factory=dict, hash=False)
     deep_format: str | None = "yuv420p10le"
+    ticks_per_s: int = 90_000
 
     def options(self, level: int) -> dict[str, str]:
         if level not in self.levels:
@@ -39,8 +40,8 @@ _FIXED_QUANTISER = ("qmin", "qmax")
 SVT_AV1 = Encoder("libsvtav1", "AV1", range(1, 64), fixed_options={"preset": "10"})
 NVENC_AV1 = Encoder("av1_nvenc", "AV1", range(1, 64), ("cq",), _NVENC, "p010le")
 ENCODERS = (
-    Encoder("mpeg2video", "MPEG-2", range(1, 32), _FIXED_QUANTISER, {"g": "250"}, None),
-    Encoder("mpeg4", "MPEG-4", range(1, 32), _FIXED_QUANTISER, {"g": "250"}, None),
+    Encoder("mpeg2video", "MPEG-2", range(1, 32), _FIXED_QUANTISER, {"g": "250", "strict": "experimental"}, None),
+    Encoder("mpeg4", "MPEG-4", range(1, 32), _FIXED_QUANTISER, {"g": "250"}, None, 60_000),
     Encoder("libx264", "H.264", range(1, 52)),
     Encoder("h264_nvenc", "H.264", range(1, 52), ("cq",), _NVENC, None),
     Encoder("libx265", "H.265", range(1, 52), fixed_options={"x265-params": "log-level=none"}),
@@ -67,6 +68,15 @@ def _opens(encoder: Encoder, width: int, height: int, pixel_format: str) -> bool
         return bool(context.encode(picture) + context.encode(None))
     except (av.FFmpegError, ValueError):
         return False
+
+
+def encoder_named(name: str) -> Encoder:
+    for encoder in ENCODERS:
+        if encoder.name == name:
+            if not encoder.opens():
+                raise Refused("no-encoder", f"{name} does not open on this machine")
+            return encoder
+    raise Refused("no-encoder", f"there is no encoder {name}; choose from {', '.join(e.name for e in ENCODERS)}")
 
 
 def av1_encoder(width: int, height: int, *, deep: bool) -> Encoder:

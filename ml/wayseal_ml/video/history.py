@@ -1,5 +1,6 @@
 """The last seconds of a source, kept as the packets that arrived, which are a hundredth the size of their frames."""
 
+import hashlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -67,6 +68,14 @@ class Stretch:
         """By sound track."""
         return {s.track: s.content.layout.nb_channels for s in self._sounds if isinstance(s.content, av.AudioFrame)}
 
+    @property
+    def sha256(self) -> str:
+        """Of the video packets that its frames come from, end to end as they arrived, from the key frame before it."""
+        digest = hashlib.sha256()
+        for coded in self._packets:
+            digest.update(coded.data)
+        return digest.hexdigest()
+
     def frames(self) -> Iterator[Frame]:
         decoder = self._coding.new_decoder()
         for place in range(len(self._packets) + 1):
@@ -83,7 +92,8 @@ class Stretch:
                         yield Frame(*shows, picture, self._view)
 
     def media(self) -> Iterator[Frame | Sound]:
-        sounds = sorted(self._sounds, key=lambda sound: sound.time_s)
+        parts = (_part(sound, self.start_s, self.end_s) for sound in self._sounds)
+        sounds = sorted(filter(None, parts), key=lambda sound: sound.time_s)
         return merge(self.frames(), sounds, key=lambda each: each.time_s)
 
 
@@ -133,11 +143,30 @@ class History:
             return None
         start_s, (_, last_s, duration_s) = min(wanted.values())[1], max(wanted.values())
         end_s = last_s + duration_s
-        sounds = [sound for sound in self._sounds if start_s <= sound.time_s < end_s]
+        sounds = [sound for sound in self._sounds if start_s - sound.duration_s < sound.time_s < end_s]
         del packets[max(wanted) + 1 :]
         for place, coded in enumerate(packets):
             coded.shows = wanted.get(place)
         return Stretch(start_s, end_s, rate, coding, view, packets, sounds)
+
+
+def _part(sound: Sound, start_s: float, end_s: float) -> Sound | None:
+    """A copy of the samples between two times. The original may belong to another stretch too."""
+    whole = sound.content
+    assert isinstance(whole, av.AudioFrame)
+    rate = whole.sample_rate
+    first, end = (
+        max(0, round((start_s - sound.time_s) * rate)),
+        min(whole.samples, round((end_s - sound.time_s) * rate)),
+    )
+    if end <= first:
+        return None
+    part = av.AudioFrame(whole.format.name, whole.layout.name, end - first)
+    part.sample_rate = rate
+    step = whole.format.bytes * (1 if whole.format.is_planar else whole.layout.nb_channels)
+    for plane, original in zip(part.planes, whole.planes, strict=True):
+        memoryview(plane)[: (end - first) * step] = memoryview(original)[first * step : end * step]
+    return Sound(sound.track, sound.time_s + first / rate, (end - first) / rate, part)
 
 
 def _first_shown(run: list[Coded]) -> tuple[int, float, float] | None:

@@ -61,6 +61,13 @@ def open_input(source: StrPath) -> Opened:
     return Opened(_open_file(path), name, path)
 
 
+def require_file(path: StrPath) -> Path:
+    """For work that needs an end, and may read its input twice."""
+    if "://" in os.fspath(path) or Path(path).is_char_device():
+        raise Refused("bad-source", "this needs a file, not a camera or a stream")
+    return Path(path)
+
+
 def _open(url: str, options: dict[str, str], format: str | None = None, *, live: bool = True) -> InputContainer:
     timeout = SILENCE_LIMIT_S if live else None
     return av.open(url, "r", format, container_options=options, metadata_errors="replace", timeout=timeout)

@@ -20,11 +20,14 @@ _MAX_PACKETS_IN_DECODER = 256
 
 
 @contextmanager
-def open_source(source: StrPath, *, keep_s: float = 0) -> Iterator["Source"]:
-    """With `keep_s`, that many seconds before the latest frame stay at hand for `Source.cut`."""
+def open_source(source: StrPath, *, keep_s: float = 0, track: int = 1) -> Iterator["Source"]:
+    """With `keep_s`, that many seconds before the latest frame stay at hand for `Source.cut`.
+
+    `track` counts from 1, and chooses among the cameras of a source that holds several.
+    """
     opened = open_input(source)
     with opened.container:
-        yield Source(opened, keep_s)
+        yield Source(opened, keep_s, track)
 
 
 class _Clock:
@@ -50,14 +53,18 @@ class _Clock:
 class Source:
     """It is read once, from start to end."""
 
-    def __init__(self, opened: Opened, keep_s: float) -> None:
+    def __init__(self, opened: Opened, keep_s: float, track: int) -> None:
         self.name, self.path, self._container = opened.name, opened.path, opened.container
         streams = self._container.streams
         videos = [each for each in streams.video if not each.disposition & Disposition.attached_pic]
         if not videos:
             raise Refused("bad-video", f"{self.name} holds no video")
-        self._video = videos[0]
-        self.other_videos = len(videos) - 1
+        if not 1 <= track <= len(videos):
+            raise Refused("bad-track", f"{self.name} has no video track {track}; it has {len(videos)}")
+        self._video, self.video_tracks = videos[track - 1], len(videos)
+        self.other_tracks = [each.type for each in streams if each.type not in ("video", "audio")]
+        """Subtitles and data, which are not read."""
+        self.metadata = self._container.metadata
         if not (context := self._video.codec_context):
             raise Refused("bad-video", f"{self.name} holds video in a coding that FFmpeg cannot decode")
         if context.width * context.height > MAX_PIXELS:
@@ -125,6 +132,9 @@ class Source:
                     self._read_to_s = max(self._read_to_s, end_s - origin_s)
                 if packet.size:
                     yield packet
+        except IndexError:
+            # After the last packet, PyAV stumbles over any track that first appeared midway.
+            return
         except av.FFmpegError as error:
             if self.is_live:
                 reason = f"silent for {SILENCE_LIMIT_S} s" if isinstance(error, av.error.ExitError) else error.strerror

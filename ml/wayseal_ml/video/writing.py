@@ -1,9 +1,10 @@
 """Encodes timed frames and sound into a container, holding only what the encoder looks ahead at."""
 
+import errno
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 import av
@@ -16,7 +17,7 @@ from wayseal_ml.video.frames import Frame, Sound
 from wayseal_protocol.errors import Refused
 
 DEFAULT_CRF = 38
-_TICK = Fraction(1, 90_000)
+_MAX_SOUNDS_BEFORE_A_FRAME = 20_000
 _OPUS_RATE = 48_000
 _OPUS_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 _BT601 = 6
@@ -32,6 +33,12 @@ class Written:
     frames: int
     duration_s: float
     sound_tracks: int
+
+    @property
+    def raw_bytes(self) -> int:
+        """The same frames as uncompressed YUV 4:2:0, which is half the size of RGB."""
+        samples = self.width * self.height + 2 * ((self.width + 1) // 2) * ((self.height + 1) // 2)
+        return self.frames * samples * self.bit_depth // 8
 
 
 def bit_depth(picture: av.VideoFrame) -> int:
@@ -61,16 +68,17 @@ class _Pictures:
         self, container: OutputContainer, first: Frame, rate: float, encoder: Encoder | None, crf: int
     ) -> None:
         self._first = picture = first.picture
-        self.depth = bit_depth(picture)
-        self.encoder = encoder or av1_encoder(picture.width, picture.height, deep=self.depth > 8)
-        self._format = (self.depth > 8 and self.encoder.deep_format) or "yuv420p"
+        is_deep = bit_depth(picture) > 8
+        self.encoder = encoder or av1_encoder(picture.width, picture.height, deep=is_deep)
+        deep_format = self.encoder.deep_format if is_deep else None
+        self._format, self.depth = (deep_format, 10) if deep_format else ("yuv420p", 8)
         # The rate only guides the encoder, which refuses extreme ones. Each frame keeps its own time.
         nominal = Fraction(min(max(rate, 1), 240)).limit_denominator(1001)
         stream = container.add_stream(self.encoder.name, nominal, self.encoder.options(crf))
         assert isinstance(stream, av.VideoStream)
         self.stream, context = stream, stream.codec_context
         context.width, context.height, context.pix_fmt = picture.width, picture.height, self._format
-        stream.time_base = context.time_base = _TICK
+        stream.time_base = context.time_base = self._tick = Fraction(1, self.encoder.ticks_per_s)
         context.thread_count = 0
         sample = self._converted(picture)
         context.color_range, context.colorspace = sample.color_range, sample.colorspace
@@ -86,8 +94,8 @@ class _Pictures:
     def encode(self, frame: Frame, time_s: float) -> Iterator["av.Packet[Any]"]:
         picture = self._converted(frame.picture)
         # A decoded picture remembers its type, and the encoder would copy the source's key frames.
-        picture.pts, picture.time_base, picture.pict_type = round(time_s / _TICK), _TICK, PictureType.NONE
-        self._durations[picture.pts] = max(1, round(frame.duration_s / _TICK))
+        picture.pts, picture.time_base, picture.pict_type = round(time_s / self._tick), self._tick, PictureType.NONE
+        self._durations[picture.pts] = max(1, round(frame.duration_s / self._tick))
         self.frames, self.end_s = self.frames + 1, time_s + frame.duration_s
         return self.packets(picture)
 
@@ -121,14 +129,8 @@ class _Track:
             yield from self._resampled(None)
             self._input = shape
             self._resampler = av.AudioResampler(self._stream.format, self._stream.layout, _OPUS_RATE)
-        # Two clips may share this sound, so its time is set on a copy.
-        timed = av.AudioFrame(content.format.name, content.layout.name, content.samples)
-        for plane, original in zip(timed.planes, content.planes, strict=True):
-            size = min(plane.buffer_size, original.buffer_size)
-            memoryview(plane)[:size] = memoryview(original)[:size]
-        timed.sample_rate, timed.time_base = content.sample_rate, Fraction(1, content.sample_rate)
-        timed.pts = round(time_s * content.sample_rate)
-        yield from self._resampled(timed)
+        content.pts, content.time_base = round(time_s * content.sample_rate), Fraction(1, content.sample_rate)
+        yield from self._resampled(content)
 
     def _resampled(self, samples: av.AudioFrame | None) -> Iterator["av.Packet[Any]"]:
         for each in self._resampler.resample(samples) if self._resampler else ():
@@ -142,7 +144,7 @@ class _Track:
 
 def write_video(
     media: Iterable[Frame | Sound],
-    file: BinaryIO,
+    file: BinaryIO | str,
     *,
     rate: float,
     tracks: Mapping[int, av.AudioStream | int],
@@ -150,17 +152,24 @@ def write_video(
     container_format: str = "mp4",
     encoder: Encoder | None = None,
     crf: int = DEFAULT_CRF,
+    metadata: Mapping[str, str] | None = None,
 ) -> Written:
-    """`file` must be seekable. `tracks` gives each sound track's stream to copy, or its number of channels."""
+    """`file` is a seekable file or FFmpeg's URL for one.
+
+    `tracks` gives each sound track's stream to copy, or its number of channels.
+    """
     rest, opening = iter(media), []
-    for first in rest:
+    for first in islice(rest, _MAX_SOUNDS_BEFORE_A_FRAME):
         opening.append(first)
         if isinstance(first, Frame):
             break
     else:
-        raise Refused("bad-video", "there is no frame to encode")
+        raise Refused("bad-video", "no frame can be decoded in the first minutes of the video")
+    if first.view.pixel_aspect != 1 and container_format != "mp4":
+        raise Refused("bad-path", "this video's pixels are not square, and only .mp4 keeps their shape")
     try:
         with av.open(file, "w", container_format) as container:
+            container.metadata.update(metadata or {})
             pictures = _Pictures(container, first, rate, encoder, crf)
             sounds = {track: _Track(container, kind) for track, kind in tracks.items()}
             for each in chain(opening, rest):
@@ -170,6 +179,8 @@ def write_video(
                     container.mux(list(sounds[each.track].encode(each, each.time_s - origin_s)))
             container.mux([*pictures.packets(None), *chain.from_iterable(each.flush() for each in sounds.values())])
     except av.FFmpegError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+            raise Refused("cannot-write", f"cannot write the video: {error.strerror}") from None
         size = f"{first.picture.width}x{first.picture.height}"
         raise Refused("cannot-encode", f"cannot encode this {size} video: {error.strerror}") from None
     size_and_depth = (first.picture.width, first.picture.height, pictures.depth)

@@ -26,11 +26,13 @@ def film(
     options=None,
     muxing=None,
     aspect=None,
+    tags=None,
 ):
     """`sound` lists (codec, rate, layout). Each track is silent, then a 440 Hz tone from 1 s on."""
     times = [n / 25 for n in range(50)] if times is None else times
     tick = Fraction(1, 25 if path.suffix == ".avi" else 1000)
     with av.open(f"file:{path}", "w", options=muxing) as container:
+        container.metadata.update(tags or {})
         video = container.add_stream(codec, 25, {"g": "12"} | (options or {}))
         video.width, video.height, video.pix_fmt = *size, pixel_format
         video.codec_context.time_base = tick

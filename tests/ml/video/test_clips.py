@@ -1,4 +1,10 @@
+import hashlib
+import shutil
+from base64 import b64encode
+
+import av
 import pytest
+from playwright.sync_api import sync_playwright
 
 from tests.ml.video.footage import brightness, film, pictures, tone_span
 from wayseal import Refused
@@ -50,3 +56,34 @@ def test_only_the_last_seconds_are_kept(tmp_path):
     assert 7.4 <= stretch.start_s <= 7.96
     with pytest.raises(Refused, match=r"no frame .* is kept"):
         clip_of(path, 1, 2, keep_s=2)
+
+
+def test_a_stretch_names_the_packets_that_it_came_from(tmp_path):
+    path = film(tmp_path / "a.mp4", options={"bf": "0", "sc_threshold": "0"})
+    with av.open(path) as container:
+        packets = [bytes(each) for each in container.demux()]
+    assert clip_of(path, 0.61, 1.41)[0].sha256 == hashlib.sha256(b"".join(packets[12:36])).hexdigest()
+
+
+PLAY = """async () => {
+    const video = document.querySelector("video");
+    await new Promise((ended, failed) => {
+        video.onended = ended;
+        video.onerror = () => failed(video.error.message);
+        video.play().catch(failed);
+    });
+    const frames = video.getVideoPlaybackQuality().totalVideoFrames;
+    return [video.videoWidth, video.videoHeight, video.duration, frames, video.webkitAudioDecodedByteCount];
+}"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_a_clip_plays_upright_in_chromium(tmp_path):
+    path = film(tmp_path / "a.mov", sound=[("pcm_s16le", 16000, "mono")], turn=(90,))
+    _, _, clip = clip_of(path, 0.8, 1.3)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_content(f'<video muted src="data:video/mp4;base64,{b64encode(clip.read_bytes()).decode()}">')
+        width, height, duration_s, frames, sound_bytes = page.evaluate(PLAY)
+    assert (width, height, duration_s) == (96, 160, pytest.approx(0.52, abs=0.03))
+    assert frames > 0 and sound_bytes > 0

@@ -137,7 +137,8 @@ def write_figures(
         with drawing(written[-1], 3 + 4 * len(panels), 5) as figure:
             for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
                 _draw(axes, panel, [point for point in points if point.panel == panel])
-            handles = sorted(zip(*axes.get_legend_handles_labels(), strict=True), key=lambda pair: pair[1])
+            handles = list(zip(*axes.get_legend_handles_labels(), strict=True))
+            handles.sort(key=lambda pair: float(pair[1].split()[0]))
             figure.legend(*zip(*handles, strict=True), loc="outside lower center", ncols=3, fontsize="small")
     text = io.StringIO()
     csv.writer(text).writerows([[each.name for each in fields(Point)], *map(astuple, points)])
