@@ -42,6 +42,9 @@ class Compressed:
 
 
 def _is_copied(track: av.AudioStream, container: str) -> bool:
+    # Sound in an MPEG stream may change its rate and channels midway, which the output's header cannot say.
+    if track.container.format.name in ("mpegts", "mpeg"):
+        return False
     coding = track.codec_context.codec.canonical_name
     if (coding, container) == ("mp3", "mp4") and track.rate < _LOWEST_MP3_RATE_IN_MP4:
         return False

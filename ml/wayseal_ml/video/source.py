@@ -1,6 +1,8 @@
 """Reads a file, a camera or a stream as timed frames."""
 
+import math
 import struct
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -17,6 +19,8 @@ from wayseal_protocol.errors import Refused, Unavailable
 
 MAX_PIXELS = 8192 * 4352
 _MAX_PACKETS_IN_DECODER = 256
+_UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe")
+"""FFmpeg would call these 25 frames a second, whatever the camera does."""
 
 
 @contextmanager
@@ -35,18 +39,20 @@ class _Clock:
 
     def __init__(self, origin_s: float | None) -> None:
         self._origin_s = origin_s
-        self._last_s: float | None = None
+        self._last_s = -math.inf
         self.end_s = 0.0
+        self._was_stamped = True
 
     def place(self, stamp_s: float | None, duration_s: float) -> float:
         time_s = self.end_s
         if stamp_s is not None:
-            if self._origin_s is None or (self._last_s is not None and stamp_s - self._origin_s < self._last_s - 0.25):
+            earliest_s = self._last_s - 0.25 if self._was_stamped else self._last_s + 1e-4
+            if self._origin_s is None or stamp_s - self._origin_s < earliest_s:
                 self._origin_s = stamp_s - self.end_s
             time_s = stamp_s - self._origin_s
-        if self._last_s is not None and time_s < self._last_s + 1e-4:
+        if time_s < self._last_s + 1e-4:
             time_s = self._last_s + 1e-3
-        self._last_s, self.end_s = time_s, time_s + duration_s
+        self._last_s, self.end_s, self._was_stamped = time_s, time_s + duration_s, stamp_s is not None
         return time_s
 
 
@@ -79,7 +85,8 @@ class Source:
         """The first sign that something could not be read. Reading goes on past it."""
         if len(self.sound_tracks) < len(streams.audio):
             self.damage = "a sound track cannot be decoded"
-        start = self._container.start_time
+        self._is_timed_by_arrival = self.is_live and self._container.format.name in _UNTIMED_FORMATS
+        start = None if self._is_timed_by_arrival else self._container.start_time
         self._origin_s = None if start is None else start / av.time_base
         self._clock = _Clock(self._origin_s)
         self._history = History(keep_s) if keep_s else None
@@ -105,7 +112,7 @@ class Source:
         return kept
 
     def media(self, *, sound: bool = True, copied: Collection[int] = ()) -> Iterator[Frame | Sound]:
-        """Frames and sound as they are stored. The sound tracks in `copied` are not decoded."""
+        """Frames and sound as they are stored. The sound tracks in `copied` come as packets."""
         tracks = {each.index: (track, _Clock(self._origin_s)) for track, each in enumerate(self.sound_tracks)}
         for packet in self._demux():
             if packet.stream.index == self._video.index:
@@ -117,7 +124,7 @@ class Source:
         if not self._frames:
             raise Refused("bad-video", f"{self.name} holds no frame that can be decoded")
         read_to_s = max(self._read_to_s, self._clock.end_s)
-        if self.duration_s and read_to_s < self.duration_s - max(0.5, 2 / self.rate):
+        if self.duration_s and read_to_s < self.duration_s - max(0.5, 3 * self._clock.end_s / self._frames):
             self.damage = f"it ends at {read_to_s:.1f} s of the {self.duration_s:.1f} s that it states"
 
     def _demux(self) -> Iterator["av.Packet[Any]"]:
@@ -126,9 +133,9 @@ class Source:
                 if packet.is_corrupt:
                     self._damaged()
                 if packet.pts is not None:
-                    # Matroska counts its stated duration from zero, the others from their first packet.
+                    # Some formats count their stated duration from zero, the others from their first packet.
                     end_s = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-                    origin_s = 0 if "matroska" in self._container.format.name else self._origin_s or 0
+                    origin_s = 0 if self._container.format.name in ("matroska,webm", "nut") else self._origin_s or 0
                     self._read_to_s = max(self._read_to_s, end_s - origin_s)
                 if packet.size:
                     yield packet
@@ -151,6 +158,8 @@ class Source:
             if self._history:
                 self._history.add_packet(coded := Coded(bytes(packet), packet.is_keyframe or not self._packets))
             stamp_s = None if packet.pts is None else float(packet.pts * tick)
+            if self._is_timed_by_arrival:
+                stamp_s = time.monotonic()
             duration_s = float(max(packet.duration or 0, 0) * tick) or 1 / self.rate
             # Stamps may be missing or repeat, so a serial number tells which packet a frame came from.
             self._in_decoder[self._packets] = (stamp_s, duration_s, coded)
@@ -184,11 +193,12 @@ class Source:
 
     def _sounds(self, packet: "av.Packet[Any]", track: int, clock: _Clock, *, copy: bool) -> Iterator[Sound]:
         try:
-            contents = [packet] if copy else packet.decode()
+            # A packet that is copied is decoded all the same, since only that shows damage.
+            decoded = packet.decode()
         except av.FFmpegError:
             self._damaged()
             return
-        for content in contents:
+        for content in [packet] if copy else decoded:
             assert isinstance(content, av.Packet | av.AudioFrame)
             stamp_s = None if content.pts is None else float(content.pts * packet.time_base)
             if isinstance(content, av.AudioFrame):

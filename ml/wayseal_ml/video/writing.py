@@ -1,6 +1,7 @@
 """Encodes timed frames and sound into a container, holding only what the encoder looks ahead at."""
 
 import errno
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,6 +19,7 @@ from wayseal_protocol.errors import Refused
 
 DEFAULT_CRF = 38
 _MAX_SOUNDS_BEFORE_A_FRAME = 20_000
+_MAX_MP4_GAP_S = 6 * 3600
 _OPUS_RATE = 48_000
 _OPUS_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 _BT601 = 6
@@ -102,6 +104,9 @@ class _Pictures:
     def packets(self, picture: av.VideoFrame | None) -> Iterator["av.Packet[Any]"]:
         for packet in self.stream.encode(picture):
             packet.duration = self._durations.pop(packet.pts, 0)
+            if picture is None and self.frames <= 2:
+                # x265 leaves the decoding time unset when there are too few frames to reorder.
+                packet.dts = packet.pts
             yield packet
 
 
@@ -115,10 +120,20 @@ class _Track:
             self._stream = container.add_stream("libopus", _OPUS_RATE, layout=layout)
         else:
             self._stream = container.add_stream_from_template(kind, opaque=True)
+        self._last_stamp: int | None = None
         self._resampler: av.AudioResampler | None = None
         self._input: tuple[str, str, int] | None = None
 
-    def encode(self, sound: Sound, time_s: float) -> Iterator["av.Packet[Any]"]:
+    def encode(self, sound: Sound | None, origin_s: float) -> Iterator["av.Packet[Any]"]:
+        """None ends the track."""
+        for packet in self._packets(sound, sound.time_s - origin_s) if sound else self._flush():
+            # Sound that overlaps itself, as after damage, would make the container refuse the whole file.
+            if self._last_stamp is not None and (packet.pts or 0) <= self._last_stamp:
+                packet.pts = packet.dts = self._last_stamp + math.ceil(0.001 / packet.time_base)
+            self._last_stamp = packet.pts
+            yield packet
+
+    def _packets(self, sound: Sound, time_s: float) -> Iterator["av.Packet[Any]"]:
         content = sound.content
         if isinstance(content, av.Packet):
             content.pts = content.dts = round(time_s / content.time_base)
@@ -136,7 +151,7 @@ class _Track:
         for each in self._resampler.resample(samples) if self._resampler else ():
             yield from self._stream.encode(each)
 
-    def flush(self) -> Iterator["av.Packet[Any]"]:
+    def _flush(self) -> Iterator["av.Packet[Any]"]:
         if not self._is_copy:
             yield from self._resampled(None)
             yield from self._stream.encode(None)
@@ -173,11 +188,15 @@ def write_video(
             pictures = _Pictures(container, first, rate, encoder, crf)
             sounds = {track: _Track(container, kind) for track, kind in tracks.items()}
             for each in chain(opening, rest):
+                if container_format == "mp4" and each.time_s - origin_s - pictures.end_s > _MAX_MP4_GAP_S:
+                    raise Refused("bad-path", "this video pauses for over 6 hours, which .mp4 cannot hold: write .mkv")
                 if isinstance(each, Frame):
                     container.mux(list(pictures.encode(each, each.time_s - origin_s)))
                 else:
-                    container.mux(list(sounds[each.track].encode(each, each.time_s - origin_s)))
-            container.mux([*pictures.packets(None), *chain.from_iterable(each.flush() for each in sounds.values())])
+                    container.mux(list(sounds[each.track].encode(each, origin_s)))
+            container.mux(list(pictures.packets(None)))
+            for track in sounds.values():
+                container.mux(list(track.encode(None, origin_s)))
     except av.FFmpegError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
             raise Refused("cannot-write", f"cannot write the video: {error.strerror}") from None

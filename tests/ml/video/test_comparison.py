@@ -89,3 +89,10 @@ def test_every_encoder_is_compared_on_an_awkward_file(tmp_path):
 def test_wrong_options(tmp_path, wrong):
     with pytest.raises(Refused, match=r"must be|no encoder"):
         compare(film(tmp_path / "in.mp4", [0]), **wrong)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_too_few_frames_to_reorder(tmp_path, count):
+    found = compare(film(tmp_path / "in.mp4", [n / 25 for n in range(count)]))
+    assert found.frames == count
+    assert min(each.psnr_db for each in found.equal_psnr) >= 40

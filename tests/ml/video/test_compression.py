@@ -100,8 +100,8 @@ def test_a_change_of_size_midway_is_scaled_to_the_first(tmp_path):
         ("in.mp4", ("aac", 44100, "stereo"), "out.mp4", "aac"),
         ("in.mp4", ("aac", 44100, "stereo"), "out.mkv", "aac"),
         ("in.mp4", ("aac", 48000, "5.1"), "out.webm", "opus"),
-        ("in.ts", ("aac", 48000, "mono"), "out.mp4", "aac"),
-        ("in.ts", ("aac", 48000, "mono"), "out.mkv", "aac"),
+        ("in.ts", ("aac", 48000, "mono"), "out.mp4", "opus"),
+        ("in.flv", ("aac", 44100, "mono"), "out.mkv", "aac"),
         ("in.ts", ("ac3", 48000, "5.1(side)"), "out.mp4", "opus"),
         ("in.mkv", ("libopus", 48000, "stereo"), "out.mp4", "opus"),
         ("in.mkv", ("flac", 16000, "mono"), "out.mp4", "flac"),
@@ -157,6 +157,28 @@ def test_a_truncated_file_is_salvaged_and_the_command_fails(tmp_path, cli, name,
     told = cli("video", "compress", path, "-o", tmp_path / "out.mp4", fails=True)
     assert told["damage"]
     assert 15 < told["frames"] == len(pictures(tmp_path / "out.mp4")) < 30
+
+
+@pytest.mark.parametrize("name", ["in.mp4", "in.mkv", "in.ts", "in.flv", "in.nut"])
+@pytest.mark.parametrize("times", [[100 + n / 25 for n in range(30)], [n * 5 for n in range(12)]])
+def test_a_late_start_or_a_time_lapse_is_not_damage(tmp_path, name, times):
+    assert compress(film(tmp_path / name, times), tmp_path / "out.mp4").damage is None
+    assert [each.time for each in pictures(tmp_path / "out.mp4")] == pytest.approx([t - times[0] for t in times])
+
+
+def test_a_night_parked_is_kept_or_the_container_is_refused(tmp_path):
+    path = film(tmp_path / "in.mkv", times := [0, 0.04, 8 * 3600])
+    compress(path, tmp_path / "out.mkv")
+    assert [each.time for each in pictures(tmp_path / "out.mkv")] == pytest.approx(times)
+    with pytest.raises(Refused, match="over 6 hours"):
+        compress(path, tmp_path / "out.mp4")
+
+
+def test_sound_may_change_its_rate_midway(tmp_path):
+    sounds = (("aac", 44100, "stereo"), ("aac", 22050, "mono"))
+    (tmp_path / "in.ts").write_bytes(b"".join(film(tmp_path / "a.ts", sound=[each]).read_bytes() for each in sounds))
+    compress(tmp_path / "in.ts", tmp_path / "out.mp4")
+    assert tone_span(tmp_path / "out.mp4") == pytest.approx((1, 4), abs=0.1)
 
 
 def test_bad_input_leaves_an_earlier_output_alone(tmp_path):
