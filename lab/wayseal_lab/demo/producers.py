@@ -1,0 +1,27 @@
+"""Runs each producer that this installation has, on synthetic input. What it records is its own output."""
+
+from importlib import import_module
+from pathlib import Path
+
+from wayseal import Recorder
+from wayseal_lab.demo.route import Route
+from wayseal_protocol.errors import Refused
+
+_PRODUCERS = {"dashcam": "video"}
+"""By the module of this package that feeds it: the extra that it needs."""
+_LACKS = {"no-weights": "its weights cannot be downloaded"}
+
+
+def produce(recorder: Recorder, route: Route, folder: Path) -> dict[str, str]:
+    """Returns, by name, why any was left out."""
+    left_out = {}
+    for name, extra in _PRODUCERS.items():
+        try:
+            import_module(f"{__package__}.{name}").record(recorder, route, folder)
+        except ModuleNotFoundError:
+            left_out[name] = f"it needs the `{extra}` extra"
+        except Refused as refusal:
+            if refusal.code not in _LACKS:
+                raise
+            left_out[name] = _LACKS[refusal.code]
+    return left_out
