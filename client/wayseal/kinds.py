@@ -32,7 +32,9 @@ Longitude = Annotated[float, Meta(ge=-180, le=180)]
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 EventName = Literal["automation-on", "automation-off", "takeover-request", "emergency-manoeuvre", "collision"]
-CabinOutcome = Literal["behaviour", "unusual", "unsure", "normal", "camera-dark", "camera-covered", "camera-frozen"]
+CabinOutcome = Literal[
+    "behaviour", "unusual", "unsure", "normal", "camera-dark", "camera-covered", "camera-frozen", "camera-lost"
+]
 
 
 class Source(Struct, frozen=True):
@@ -121,6 +123,12 @@ class CabinEvent(Typed, frozen=True, tag="cabin-event/1"):
     """Of the source footage, before compression."""
     clip: Source | None = None
     key_frames: tuple[Source, ...] = ()
+    offset_s: float | None = None
+    """Where in the footage it begins."""
+    ongoing: bool = False
+    """Another record of this event is to come. If none did, the monitor was cut off."""
+    follows: Source | None = None
+    """The record of this event that came before. Its first has none."""
 
 
 class VoiceCommand(Typed, frozen=True, tag="voice-command/1"):
