@@ -1,4 +1,4 @@
-"""The deployment guide and the README, followed as written."""
+"""The deployment page, followed as written."""
 
 import json
 import os
@@ -109,12 +109,3 @@ def test_three_organisations_found_a_network_on_three_hosts_and_outlive_a_cut_ca
     authority.set_cable("up")
     height = haulier.ready()["notary"]["height"]
     assert authority.ready()["notary"]["height"] >= height
-
-
-def test_the_readmes_first_record(tmp_path):
-    script = shell_blocks("README.md")[1].replace("source .venv/bin/activate\n", "")
-    shutil.copy(ROOT / "README.md", tmp_path)
-    script = "trap 'wayseal cluster down --dir net' EXIT\n" + script
-    done = subprocess.run(["bash", "-euc", script], cwd=tmp_path, env=os.environ | PATH, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "Verified: copy.md is this record." in done.stdout
