@@ -36,6 +36,15 @@ def _irreplaceable(path: Path) -> str | None:
     return None
 
 
+def sync_folder(path: Path) -> None:
+    """So that the names of its new files survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def replacing(path: Path, mode: int = 0o600, *, force: bool = False) -> Iterator[BinaryIO]:
     """The file takes the place of `path`, synced, only if the block ends without an error.
@@ -63,11 +72,7 @@ def replacing(path: Path, mode: int = 0o600, *, force: bool = False) -> Iterator
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
 
 
 def write_private(path: Path, contents: bytes, *, force: bool = False) -> None:

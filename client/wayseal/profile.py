@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -18,8 +17,9 @@ from wayseal_protocol.errors import Refused, WaysealError
 from wayseal_protocol.facts import Card
 from wayseal_protocol.keys import SEED_BYTES, SeedSigner, Signer, derive
 from wayseal_protocol.sealing import Opener
+from wayseal_protocol.settings import read_settings, write_settings
 from wayseal_protocol.trust import Transitions, Trust
-from wayseal_protocol.wire import Name, decode, decode_json, encode, encode_json, in_words
+from wayseal_protocol.wire import Name, Wire, decode, decode_json, encode, encode_json
 
 _SETTINGS, _KEY, _GENESIS, _TRANSITIONS = "profile.toml", "identity.key", "genesis.json", "transitions"
 
@@ -28,6 +28,11 @@ class _Settings(Document, frozen=True, omit_defaults=True):
     name: str
     addresses: dict[Name, Address] = msgspec.field(default_factory=dict)
     """Where to reach nodes, if not at the address that the charter gives."""
+
+
+class _SavedTrust(Wire, frozen=True):
+    format: Literal[1]
+    transitions: Transitions
 
 
 def load_genesis(path: StrPath) -> SignedCharter:
@@ -54,10 +59,7 @@ class Profile:
         file = self.path / _SETTINGS
         if not file.is_file():
             raise Refused("not-a-profile", f"{self.path} is not a profile: it has no {_SETTINGS}")
-        try:
-            settings = msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8-sig")), _Settings)
-        except (tomllib.TOMLDecodeError, msgspec.ValidationError, UnicodeDecodeError) as error:
-            raise Refused("bad-profile", f"{file}: {in_words(error)}") from None
+        settings = read_settings(file.read_bytes(), _Settings, file, "bad-profile")
         self.name, self.addresses = settings.name, settings.addresses
         passphrase = passphrase or os.environ.get(keyfile.PASSPHRASE_VARIABLE)
         self._seed = keyfile.unlock(read_small(self.path / _KEY, "a key file"), passphrase, self.path / _KEY)
@@ -79,7 +81,7 @@ class Profile:
             raise Refused("exists", f"{folder} is not empty; a new profile needs a folder of its own")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(folder / _KEY, keyfile.lock(secrets.token_bytes(SEED_BYTES), passphrase))
-        write_public(folder / _SETTINGS, msgspec.toml.encode(_Settings(name, dict(addresses or {}))))
+        write_public(folder / _SETTINGS, write_settings(_Settings(name, dict(addresses or {}))))
         profile = cls(folder, passphrase=passphrase)
         if genesis:
             profile.set_genesis(genesis)
@@ -109,10 +111,10 @@ class Profile:
         """The saved changes of the node set are only a head start. They are verified again, and nodes have them too."""
         trust = Trust(self.genesis)
         with suppress(FileNotFoundError, WaysealError):
-            trust.learn(decode((self.path / _TRANSITIONS).read_bytes(), Transitions, "transitions"))
+            trust.learn(decode((self.path / _TRANSITIONS).read_bytes(), _SavedTrust, "transitions").transitions)
         return trust
 
 
 def save_trust(profile: Path, trust: Trust) -> None:
     with suppress(OSError, Refused):
-        write_public(profile / _TRANSITIONS, encode(trust.transitions))
+        write_public(profile / _TRANSITIONS, encode(_SavedTrust(1, trust.transitions)))

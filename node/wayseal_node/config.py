@@ -1,6 +1,5 @@
 """A node's TOML configuration."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,8 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from wayseal_protocol.charter import Address, Document
-from wayseal_protocol.errors import Refused
-from wayseal_protocol.wire import Name, in_words
+from wayseal_protocol.settings import read_settings
+from wayseal_protocol.wire import Name
 
 FILE_NAME = "node.toml"
 
@@ -37,7 +36,4 @@ class Config(Document, frozen=True, omit_defaults=True):
 
 
 def read_config(path: Path) -> Config:
-    try:
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Config)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, UnicodeDecodeError) as error:
-        raise Refused("bad-config", f"{path}: {in_words(error)}") from None
+    return read_settings(path.read_bytes(), Config, path, "bad-config")

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from wayseal_node import config
 from wayseal_node.config import Config
 from wayseal_node.errors import CannotRun
@@ -23,6 +21,7 @@ from wayseal_protocol.charter import SignedCharter, read_genesis
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.keys import SEED_BYTES
 from wayseal_protocol.limits import MIB
+from wayseal_protocol.settings import write_settings
 from wayseal_protocol.wire import CHAINS, Chain
 
 _TOKEN = re.compile(rb"[!-~]+")
@@ -59,7 +58,7 @@ class Home:
         make_directory(path)
         for chain in CHAINS:
             Pledges.create(DiskFolder(path / chain))
-        write_synced(path / config.FILE_NAME, msgspec.toml.encode(settings))
+        write_synced(path / config.FILE_NAME, write_settings(settings))
         home = cls(path)
         return home, home.add_keys(passphrase)
 

@@ -23,7 +23,7 @@ from wayseal_protocol.export import Seal
 from wayseal_protocol.limits import MAX_BATCH_RECORDS, MAX_HEADER_BYTES
 from wayseal_protocol.tlog import read_proof
 from wayseal_protocol.trust import Transitions, Trust
-from wayseal_protocol.wire import decode, decode_json
+from wayseal_protocol.wire import decode, decode_json, unknown_format
 
 _MAX_PROOF_BYTES = 4 * MAX_HEADER_BYTES
 _MAX_RUNS = 20
@@ -108,7 +108,7 @@ class _Verifier:
             self._inspection.blame_for(layout.CONTENTS, error)
             return layout.Contents(layout.FORMAT, network, [], {})
         if contents is None:
-            raise Refused("unknown-format", f"the bundle has format {format}; only {layout.FORMAT} is known")
+            raise unknown_format("the bundle", format, layout.FORMAT)
         if contents.network != network:
             raise Unproved(
                 "wrong-network", f"the bundle is from network {contents.network}, but the genesis file is of {network}"

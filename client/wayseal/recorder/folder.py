@@ -17,11 +17,12 @@ from tempfile import TemporaryDirectory
 from threading import RLock
 from typing import Any, BinaryIO, Self
 
-from wayseal.files import StrPath
+from wayseal.files import StrPath, sync_folder
 from wayseal.profile import Profile
 from wayseal.recorder.schema import FORMAT, SCHEMA
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.limits import MIB
+from wayseal_protocol.wire import unknown_format
 
 _DATABASE, _BODIES, _WRITE_LOCK = "spool.db", "bodies", "write.lock"
 _DISK_MARGIN, _BULK_DISK_MARGIN = 8 * MIB, 64 * MIB
@@ -30,14 +31,6 @@ _DISK_MARGIN, _BULK_DISK_MARGIN = 8 * MIB, 64 * MIB
 
 class SpoolFull(Refused):
     """Nothing of the call that raised this was recorded."""
-
-
-def _sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _require_spool(path: Path) -> None:
@@ -80,7 +73,7 @@ class Folder:
         if format == 0:
             self._db.executescript(SCHEMA)
         elif format != FORMAT:
-            raise Refused("unknown-format", f"the spool {self.path} has format {format}; only {FORMAT} is known")
+            raise unknown_format(f"the spool {self.path}", format, FORMAT)
         claim = (owner.genesis.digest, owner.name) if owner else None
         if rows := self.query("SELECT network, vehicle FROM spool"):
             if claim not in (None, rows[0]):
@@ -89,8 +82,8 @@ class Folder:
         if claim is None:
             raise Refused("not-a-spool", f"nothing was ever recorded to {self.path}")
         self._db.execute("INSERT INTO spool (network, vehicle) VALUES (?, ?)", claim)
-        _sync_folder(self.path)
-        _sync_folder(self.path.resolve().parent)
+        sync_folder(self.path)
+        sync_folder(self.path.resolve().parent)
         return claim
 
     @classmethod
@@ -193,7 +186,7 @@ class Folder:
     def sync_body(self, file: BinaryIO) -> str:
         """Returns the name by which a batch can now refer to it."""
         os.fsync(file.fileno())
-        _sync_folder(self._bodies)
+        sync_folder(self._bodies)
         return Path(file.name).name
 
     def open_body(self, name: str) -> BinaryIO:
