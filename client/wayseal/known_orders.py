@@ -1,6 +1,7 @@
-"""The orders that a vehicle has seen, kept with their receipts in its profile to tell offline where it may seal."""
+"""The orders that a vehicle has seen, kept with their receipts to tell offline where it may seal."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from wayseal.files import write_private
@@ -28,42 +29,50 @@ class _Kept(Wire, frozen=True):
 
 
 class KnownOrders:
-    """A profile that cannot be written fails no call: the recorder then holds its batches until it is online."""
+    """They are kept in the profile or, where that cannot be written, in the spool. Failing both fails no call."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, spool: Path | None = None) -> None:
         self._profile = profile
-        self._folder = profile.path / "orders"
-        self._verified: dict[str, tuple[bytes, Proved, Order]] = {}
+        self._folders = [place / "orders" for place in (profile.path, spool) if place]
+        self._verified: dict[Path, tuple[bytes, Proved, Order]] = {}
 
     def keep(self, proved: Proved, label: str | None = None) -> None:
         """A node that lags cannot reopen an order: an older receipt never takes the place of a newer one."""
         order = fact_in(proved, Order)
         label = label or order.id
         # Only a vehicle has the folder, and it also keeps the receipt that took it off an order.
-        if self._profile.name not in order.vehicles and not self._folder.is_dir():
+        if self._profile.name not in order.vehicles and not any(folder.is_dir() for folder in self._folders):
             return
         kept = self._load(label)
         if kept is None or kept[1].id != order.id or kept[0].proof.position < proved.proof.position:
-            with suppress(OSError, Refused):
-                self._folder.mkdir(mode=0o700, exist_ok=True)
-                write_private(self._folder / label, encode(_Kept(1, proved.proof)))
+            for folder in self._folders:
+                with suppress(OSError, Refused):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+                    write_private(folder / label, encode(_Kept(1, proved.proof)))
+                    return
 
     def keep_assigned(self, leaves: list[Proved]) -> None:
-        with suppress(OSError):
-            self._folder.mkdir(mode=0o700, exist_ok=True)
+        for folder in self._folders:
+            with suppress(OSError):
+                folder.mkdir(mode=0o700, exist_ok=True)
+                break
         for proved in leaves:
             self.keep(proved)
         if standing := [proved for proved in leaves if is_standing(fact_in(proved, Order))]:
             self.keep(standing[0], STANDING)
 
     def _load(self, label: str) -> tuple[Proved, Order] | None:
+        found = filter(None, (self._read(folder / label) for folder in self._folders))
+        return max(found, key=lambda kept: kept[0].proof.position, default=None)
+
+    def _read(self, file: Path) -> tuple[Proved, Order] | None:
         """The receipt is verified whenever the file has changed, so a changed file cannot divert evidence."""
         with suppress(OSError, WaysealError):
-            contents, seen = (self._folder / label).read_bytes(), self._verified.get(label)
+            contents, seen = file.read_bytes(), self._verified.get(file)
             if seen is None or seen[0] != contents:
                 proved = self._profile.load_trust().check_proof("key", decode(contents, _Kept, "order").receipt)
-                seen = self._verified[label] = (contents, proved, fact_in(proved, Order))
-            if seen[2].id == label or (label == STANDING and is_standing(seen[2])):
+                seen = self._verified[file] = (contents, proved, fact_in(proved, Order))
+            if seen[2].id == file.name or (file.name == STANDING and is_standing(seen[2])):
                 return seen[1:]
         return None
 
@@ -83,5 +92,5 @@ class KnownOrders:
 
     def running(self) -> set[str]:
         """The ids of those not known to be over."""
-        kept = [self._load(path.name) for path in self._folder.glob("?" * 32)]
+        kept = [self._load(path.name) for folder in self._folders for path in folder.glob("?" * 32)]
         return {each[1].id for each in kept if each and self._may_write(each[1])}

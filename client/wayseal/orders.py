@@ -25,11 +25,11 @@ def _names(vehicles: Iterable[str]) -> list[str]:
 
 
 class Orders:
-    def __init__(self, register: Register, members: Members) -> None:
+    def __init__(self, register: Register, members: Members, known: KnownOrders | None = None) -> None:
         self._register = register
         self._members = members
         self._ledger = register.ledger
-        self._known = KnownOrders(self._ledger.profile)
+        self._known = known or KnownOrders(self._ledger.profile)
 
     async def _only_platform(self) -> str:
         names = [each.identity.name for each in await self._members.with_role("platform") if not each.identity.revoked]

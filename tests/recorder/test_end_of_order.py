@@ -1,11 +1,12 @@
 """Once a vehicle knows that its order is over, nothing new reaches the former customer."""
 
 import asyncio
+import errno
 
 import pytest
 
 from tests.clusters import eventually
-from wayseal import connect
+from wayseal import connect, files
 from wayseal.known_orders import KnownOrders
 from wayseal_protocol.api import Find
 from wayseal_protocol.wire import encode
@@ -44,6 +45,34 @@ async def test_a_running_recorder_ends_its_trip_and_goes_on_with_the_standing_or
     assert (status.gaps, status.open_trips) == ([], [])
 
 
+@pytest.mark.parametrize("knew_the_key", [True, False])
+async def test_a_recorder_whose_profile_is_read_only_still_leaves_a_closed_order(
+    new_truck, knew_the_key, tmp_path, monkeypatch
+):
+    truck, spool, mkstemp = new_truck, tmp_path / "spool", files.mkstemp
+
+    def read_only(dir, prefix):
+        """Permissions would not stop root."""
+        if dir.is_relative_to(truck.path.resolve()):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return mkstemp(dir=dir, prefix=prefix)
+
+    if knew_the_key:
+        await truck.sync(spool=spool)
+    monkeypatch.setattr(files, "mkstemp", read_only)
+    await truck.sync(spool=spool)
+    with truck.recorder(spool=spool) as recorder:
+        assert recorder.record(b"the old job"), "it has learnt the key"
+        standing = await end(truck)
+        await truck.sync(spool=spool)
+        recorder.record(b"the next job")
+    with truck.recorder(spool=spool) as recorder:
+        recorder.record(b"after a restart")
+    await truck.sync(spool=spool)
+    assert await truck.contents("telemetry") == [b"the old job"]
+    assert await truck.contents("telemetry", standing) == [b"the next job", b"after a restart"]
+
+
 async def test_its_own_sync_tells_an_idle_recorder(truck):
     recorder = truck.recorder(sync=True, heartbeat_s=0.2)
     try:
@@ -59,13 +88,13 @@ async def test_a_call_under_way_finishes_on_its_trip(truck, tmp_path):
     standing, file = await end(truck), tmp_path / "job.bin"
     file.write_bytes(b"the old job")
 
-    def files():
+    def paths():
         asyncio.run(truck.sync())
         recorder.record(b"the next job")
         yield file
 
     with truck.recorder() as recorder:
-        await asyncio.to_thread(recorder.record_files, files())
+        await asyncio.to_thread(recorder.record_files, paths())
     await truck.sync()
     assert (await truck.contents("file"), await truck.contents("telemetry")) == ([b"the old job"], [])
     assert await truck.contents("telemetry", standing) == [b"the next job"]

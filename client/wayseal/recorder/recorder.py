@@ -67,7 +67,7 @@ class Recorder:
         with ExitStack() as stack:
             stack.callback(self._spool.close)
             self._spool.sweep()
-            if not late and KnownOrders(self.profile).is_over(label):
+            if not late and KnownOrders(self.profile, self.spool).is_over(label):
                 self._trip = self._standing_trip(label)
             else:
                 self._trip = Trip(self.profile, self._spool, label, heartbeat_s, late=late)

@@ -56,8 +56,8 @@ class Sync:
     ) -> None:
         self._parts, self._spool, self._vehicle = parts, spool, vehicle
         self._members = Members(parts.register)
-        self._orders = Orders(parts.register, self._members)
-        self._known = KnownOrders(parts.profile)
+        self._known = KnownOrders(parts.profile, spool.path if vehicle is parts.profile else None)
+        self._orders = Orders(parts.register, self._members, self._known)
         self._courier = Courier(parts, spool, pace, progress)
         self._delivery = Delivery(0, 0, 0, [])
         self._keys: dict[str, Order] = {}

@@ -32,7 +32,8 @@ class Trip:
 
     def __init__(self, profile: Profile, spool: Spool, label: str, heartbeat_s: float, *, late: bool = False) -> None:
         self.profile, self.spool, self.label = profile, spool, label
-        self._known, self._late, self._id, self._ended = KnownOrders(profile), late, new_nonce(), False
+        self._known = KnownOrders(profile, spool.path)
+        self._late, self._id, self._ended = late, new_nonce(), False
         self._heartbeat_s, self._started, self._refused = heartbeat_s, time.monotonic(), 0
         self._order = label
         self._direct = self._find_direct()
