@@ -121,11 +121,11 @@ def _run_async(awaitable: Awaitable[T]) -> T:
 def _show(result: Result | None) -> None:
     if result is None:
         return
-    if options.json:
-        print(to_json(result.data))
-    else:
+    if not options.json:
         for line in result.lines:
             say(line)
+    elif not options.has_printed:
+        print(to_json(result.data))
     if result.failure:
         say(f"error: {result.failure}", error=True)
         raise typer.Exit(1)

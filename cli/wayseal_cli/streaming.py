@@ -1,6 +1,7 @@
 """Results that are shown as they come."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 
 from wayseal_cli.invocation import options
 from wayseal_cli.output import say, to_json
@@ -26,3 +27,17 @@ async def print_each(name: str, items: AsyncIterator[tuple[object, str]], count:
         if options.json and (shown or not failed):
             print("]}" if shown else to_json({name: []}), flush=True)
             options.has_printed = True
+
+
+def print_long(data: dict[str, object], name: str, rows: Iterator[object]) -> None:
+    """The JSON document `data`, with one more list that may have millions of rows. Memory stays flat."""
+    import msgspec
+
+    print(to_json(data | {name: []}).removesuffix("]}"), end="")
+    options.has_printed, comma = True, ""
+    while some := list(islice(rows, 1024)):
+        # Ten times as fast as `to_json`, but it leaves characters unescaped that can steer a terminal.
+        text = msgspec.json.encode(some).decode()
+        print(comma, (text if text.isascii() and "\x7f" not in text else to_json(some))[1:-1], sep="", end="")
+        comma = ","
+    print("]}")

@@ -9,6 +9,7 @@ from wayseal_cli.commands.bundle import first_lines, summary_data, summary_lines
 from wayseal_cli.commands.evidence import description_data
 from wayseal_cli.invocation import command, group, options
 from wayseal_cli.output import Result, table, when
+from wayseal_cli.streaming import print_long
 from wayseal_protocol.errors import Refused
 
 if TYPE_CHECKING:
@@ -54,9 +55,8 @@ def _verify_bundle(bundle: Path, genesis: Path, report: Path | None) -> Result:
         findings, failure = failed.findings, failed.message
     if options.json:
         data = {"verified": not failure, "problems": findings.problems} | summary_data(findings)
-        return Result(
-            data | {"ignored": findings.ignored, "report": report, "records": [*findings.records()]}, [], failure
-        )
+        print_long(data | {"ignored": findings.ignored, "report": report}, "records", findings.records())
+        return Result(None, [], failure)
     heading = ("RECORD", "STATE", "VEHICLE", "WHAT", "CAPTURED (CLAIMED)", "SIGNED AFTER", "SIGNED BEFORE")
     lines = [*table(map(_row, findings.runs()), heading), ""] if findings.batches else []
     lines += summary_lines(findings)
