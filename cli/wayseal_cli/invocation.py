@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -85,20 +86,33 @@ def command(app: typer.Typer, name: str | None = None, *, extra: str | None = No
     return register
 
 
-def _stop_signals() -> list[int]:
+def _stop_signals(*more: int) -> list[int]:
     """So that `timeout` and service managers get the same clean-up as Ctrl-C."""
-    return [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is not signal.SIG_IGN]
+    numbers = (signal.SIGTERM, signal.SIGHUP, *more)
+    return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """For a command with no event loop that must clean up after itself."""
-    before = {number: signal.signal(number, signal.default_int_handler) for number in _stop_signals()}
+def _handling(numbers: list[int], handler: Callable[..., object]) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+def interruptible() -> AbstractContextManager[None]:
+    """For a command with no event loop that must clean up after itself."""
+    return _handling(_stop_signals(), signal.default_int_handler)
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[Event]:
+    """For work that must choose where it stops. A signal only sets the event, however often it is sent."""
+    stop = Event()
+    with _handling(_stop_signals(signal.SIGINT), lambda *_: stop.set()):
+        yield stop
 
 
 def _run_async(awaitable: Awaitable[T]) -> T:

@@ -10,6 +10,7 @@ from wayseal_cli.commands import (
     access,
     accident,
     attack,
+    audit,
     bench,
     bundle,
     bvib,
@@ -32,6 +33,7 @@ from wayseal_cli.commands import (
     retention,
     sim,
     speaker,
+    spool,
     telemetry,
     verify,
     video,
@@ -41,7 +43,7 @@ from wayseal_cli.output import say, to_json
 from wayseal_protocol.errors import WaysealError, first_cause
 
 app = group("Wayseal: a permissioned ledger for evidence from autonomous vehicles. Start with `wayseal demo`.")
-for unnamed in (demo, console, evidence, record, monitor, proofs, verify, bench, sim):
+for unnamed in (demo, console, evidence, record, monitor, proofs, verify, audit, bench, sim):
     app.add_typer(unnamed.app)
 for name, named in {
     "cluster": cluster.app,
@@ -53,6 +55,7 @@ for name, named in {
     "contract": contract.app,
     "accident": accident.app,
     "bundle": bundle.app,
+    "spool": spool.app,
     "fleet": fleet.app,
     "telemetry": telemetry.app,
     "video": video.app,

@@ -1,13 +1,12 @@
 """`wayseal access`"""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.commands.orders import OrderOption
-from wayseal_cli.invocation import command, connect, group, time_option
+from wayseal_cli.invocation import command, connect, group
 from wayseal_cli.output import Result, table, when
+from wayseal_cli.parameters import OrderOption, Reason, Since, Until, Vehicle
 
 if TYPE_CHECKING:
     from wayseal import Access
@@ -15,9 +14,6 @@ if TYPE_CHECKING:
 app = group("Ask for an order's evidence, and grant or refuse it.")
 
 Query = Annotated[str, typer.Argument(metavar="QUERY", help="The request's id.")]
-Vehicle = Annotated[str | None, typer.Option(metavar="NAME", help="Only this vehicle's records.")]
-Since = Annotated[datetime | None, time_option("Only records captured from this time on.")]
-Until = Annotated[datetime | None, time_option("Only records captured up to this time.")]
 
 
 def _scope(access: "Access") -> dict[str, str] | None:
@@ -57,7 +53,7 @@ def _state(access: "Access") -> Result:
 @command(app)
 async def request(
     order: OrderOption,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept for ever, and visible to node operators.")],
+    reason: Reason,
     vehicle: Vehicle = None,
     since: Since = None,
     until: Until = None,
@@ -79,7 +75,7 @@ async def grant(query: Query, vehicle: Vehicle = None, since: Since = None, unti
 
 
 @command(app)
-async def refuse(query: Query, reason: Annotated[str, typer.Option(metavar="TEXT", help="Why.")] = "") -> Result:
+async def refuse(query: Query, reason: Reason = "") -> Result:
     """Refuse a request, as a holder of the order's key."""
     async with connect() as client:
         return _state(await client.access.refuse(query, reason))

@@ -1,20 +1,18 @@
 """`wayseal accident`"""
 
-import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from wayseal_cli.commands import accident_simulation
 from wayseal_cli.invocation import command, connect, group, time_option
-from wayseal_cli.output import Result, progress_bar, table
+from wayseal_cli.output import Result
+from wayseal_cli.parameters import Count, Follow, Reason
 from wayseal_cli.streaming import print_each
 
-if TYPE_CHECKING:
-    from wayseal_lab.accidents.simulation import Run
-
 app = group("Report an accident, vote on it as a witness, and read the witnesses' finding on speed.")
+app.add_typer(accident_simulation.app)
 
 Accident = Annotated[str, typer.Argument(metavar="ACCIDENT", help="The accident's id.")]
 Lat = Annotated[float, typer.Option(min=-90, max=90, metavar="DEGREES", help="The vehicle's latitude. Sealed.")]
@@ -91,8 +89,8 @@ def cell(lat: Lat, lon: Lon) -> Result:
 @command(app)
 async def watch(
     cell: Annotated[str, typer.Option("--cell", metavar="CELL", help="Where the vehicle is.")],
-    follow: Annotated[bool, typer.Option(help="Wait for more.")] = True,
-    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many.")] = None,
+    follow: Follow = True,
+    count: Count = None,
 ) -> None:
     """Show the accidents in or next to a cell that await this vehicle's vote, until interrupted."""
     import asyncio
@@ -211,72 +209,10 @@ async def measurements(accident: Accident) -> Result:
 async def grant(
     accident: Accident,
     to: Annotated[str, typer.Option(metavar="MEMBER", help="Who may read them.")],
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept for ever, and visible to node operators.")],
+    reason: Reason,
 ) -> Result:
     """Grant the measurements sealed so far, as the regulator. Grant again to add later ones."""
     async with connect() as client:
         granted = await client.accidents.grant(accident, to, reason)
     data = {"grant": granted.transaction.hex(), "member": granted.member, "reason": granted.reason}
     return Result(data, [f"{granted.member} can now read the accident and its measurements so far"])
-
-
-def _run_data(run: "Run") -> dict[str, object]:
-    return {
-        "accident": run.accident,
-        "limit_kmh": run.scene.limit_kmh,
-        "witnesses": len(run.scene.witnesses),
-        "liars": sum(car.role == "liar" for car in run.scene.cars),
-        "parties": run.parties,
-        "latency_ms": run.latency_ms,
-        "gas": run.gas,
-    }
-
-
-def _run_row(run: "Run") -> list[object]:
-    results = ", ".join(party.result for party in run.parties)
-    times = [run.latency_ms.get(step, "-") for step in ("report", "request", "vote", "close", "query")]
-    gas = [f"{run.gas[name]:,}" if name in run.gas else "-" for name in ("vote", "total")]
-    return [run.scene.limit_kmh, len(run.scene.witnesses), results, *times, *gas]
-
-
-@command(app)
-async def simulate(
-    limit_kmh: Annotated[list[int] | None, typer.Option(metavar="KM/H", help="30, 60 or 80. Default: all.")] = None,
-    witnesses: Annotated[str, typer.Option(metavar="N|A..B", help="How many, or a range to sweep.")] = "1..8",
-    liars: Annotated[int, typer.Option(metavar="N", help="Witnesses who say the opposite of what they saw.")] = 0,
-    noise: Annotated[float, typer.Option(metavar="M/S", help="The sensors' standard deviation.")] = 0,
-    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Scenes for each number of witnesses.")] = 1,
-    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same scenes.")] = 0,
-    nodes: Annotated[int, typer.Option(metavar="N", help="How many nodes.")] = 4,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.svg", help="The plot.")] = Path(
-        "accidents.svg"
-    ),
-) -> Result:
-    """Stage synthetic crashes on a temporary cluster, plot them, and report findings, latency and gas."""
-    from collections import Counter
-
-    from wayseal.files import replacing
-    from wayseal_lab.accidents import simulation
-    from wayseal_lab.accidents.plot import plot
-    from wayseal_lab.accidents.scene import SCENARIOS
-
-    if not (sweep := re.fullmatch(r"([0-9]{1,4})(?:\.\.([0-9]{1,4}))?", witnesses)):
-        raise typer.BadParameter(f"{witnesses!r} is not a number of witnesses, or a range such as 3..8.")
-    if output.suffix.lower() != ".svg":
-        raise typer.BadParameter(f"the plot is an SVG, so {output} must end in .svg.")
-    counts = range(int(sweep[1]), int(sweep[2] or sweep[1]) + 1)
-    if not counts:
-        raise typer.BadParameter(f"the range {witnesses} ends before it starts.")
-    plan = simulation.Plan(sorted(set(limit_kmh or SCENARIOS)), counts, liars, noise, repeats, seed)
-    with replacing(output, 0o644) as file, progress_bar(in_bytes=False) as progress:
-        runs = await simulation.simulate(plan, nodes, progress)
-        file.write(plot(plan, runs).encode())
-    results = Counter(party.result for run in runs for party in run.parties)
-    totals = {name: results[name] for name in ("right", "wrong", "inconclusive")}
-    heading = ("KM/H", "WITNESSES", "FINDINGS", "REPORT MS", "REQUEST MS", "VOTE MS", "CLOSE MS", "QUERY MS")
-    summary = ", ".join(f"{count} {name}" for name, count in totals.items())
-    lines = [
-        *table(map(_run_row, runs), (*heading, "VOTE GAS", "TOTAL GAS")),
-        f"Findings on synthetic scenes: {summary}. Plot: {output}",
-    ]
-    return Result({"synthetic": True, "findings": totals, "runs": [*map(_run_data, runs)], "plot": output}, lines)

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.commands.access import Since, Until, Vehicle
-from wayseal_cli.commands.evidence import Output
 from wayseal_cli.invocation import command, connect, group
 from wayseal_cli.output import Result, progress_bar, table, when
+from wayseal_cli.parameters import Output, Since, Until, Vehicle
 
 if TYPE_CHECKING:
     from wayseal.bundle.findings import Findings
@@ -90,7 +89,7 @@ async def export(
     since: Since = None,
     until: Until = None,
     vehicle: Vehicle = None,
-    kind: Annotated[list[str] | None, typer.Option(metavar="KIND", help="Only this kind. May be repeated.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(metavar="KIND", help="Only this kind. Repeatable.")] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="For the custody log, where it stays for ever.")] = "",
 ) -> Result:
     """Write a ZIP of records in the clear, with their proofs and a report. It holds no key.

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.commands.cluster import Dir, open_cluster
-from wayseal_cli.commands.sim import parse_seeds
+from wayseal_cli.commands.cluster import open_cluster
 from wayseal_cli.invocation import command, group
 from wayseal_cli.output import Result, progress_bar, say, table
+from wayseal_cli.parameters import ClusterDir, range_option
 from wayseal_protocol.errors import Refused
 
 if TYPE_CHECKING:
@@ -23,12 +23,15 @@ _KINDS = "kill, pause, partition, delay, throttle, cut, skew, full-disk, damage,
 _SHOWN = 10
 _COUNTS = ("acknowledged", "lost", "duplicated", "faults", "unknown", "reads", "elections")
 
-Output = Annotated[
+Folder = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder. Default: a temporary one.")
 ]
-Seconds = Annotated[float | None, typer.Option(help="How long the load and the faults last. Default: 60.")]
-Nodes = Annotated[int | None, typer.Option(help="Default: 3 to 7, by the seed.")]
-Pace = Annotated[float | None, typer.Option(help="Multiplies the load's rates. Default: 1.")]
+Seconds = Annotated[
+    float | None,
+    typer.Option("--seconds", metavar="SECONDS", help="How long the load and the faults last. Default: 60."),
+]
+Nodes = Annotated[int | None, typer.Option(metavar="N", help="Default: 3 to 7, by the seed.")]
+Pace = Annotated[float | None, typer.Option(metavar="FACTOR", help="Multiplies the load's rates. Default: 1.")]
 
 
 def _given(**settings: object) -> dict[str, object]:
@@ -52,14 +55,14 @@ def _result(data: object, lines: list[str], run: "Summary") -> Result:
 
 @command(app)
 async def run(
-    seed: Annotated[int | None, typer.Option(help="Chooses the faults and the load. Default: 1.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Chooses the faults and the load. Default: 1.")] = None,
     seconds: Seconds = None,
     nodes: Nodes = None,
     pace: Pace = None,
     scenario: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own faults, in TOML or Python, and not the seed's.")
     ] = None,
-    output: Output = None,
+    output: Folder = None,
 ) -> Result:
     """Start a cluster, load it under faults, heal it and check it. Leaves a history and an HTML report."""
     from msgspec.structs import replace
@@ -78,14 +81,12 @@ async def run(
 
 @command(app)
 async def campaign(
-    seeds: Annotated[
-        range, typer.Option(parser=parse_seeds, metavar="A..B", help="A range with both ends included.")
-    ] = "1..50",  # type: ignore[assignment]
+    seeds: Annotated[range, range_option("The seeds to run.")] = "1..50",  # type: ignore[assignment]
     seconds: Seconds = None,
     nodes: Nodes = None,
     pace: Pace = None,
-    jobs: Annotated[int, typer.Option(min=1, max=16, help="Runs at a time.")] = 2,
-    output: Output = None,
+    jobs: Annotated[int, typer.Option(min=1, max=16, metavar="N", help="Runs at a time.")] = 2,
+    output: Folder = None,
 ) -> Result:
     """Make one run for each seed."""
     from wayseal_lab.chaos.run import new_folder, run_all
@@ -107,11 +108,13 @@ async def campaign(
 
 @command(app)
 async def quorum(
-    nodes: Annotated[int, typer.Option(help="How many there are at first.")] = 10,
-    writes: Annotated[int, typer.Option(min=1, max=10_000, help="Lone writes to time at each step.")] = 100,
-    seed: Annotated[int, typer.Option(help="Chooses the order in which nodes fall.")] = 1,
+    nodes: Annotated[int, typer.Option(metavar="N", help="How many there are at first.")] = 10,
+    writes: Annotated[
+        int, typer.Option(min=1, max=10_000, metavar="N", help="Lone writes to time at each step.")
+    ] = 100,
+    seed: Annotated[int, typer.Option(metavar="N", help="Chooses the order in which nodes fall.")] = 1,
     pause: Annotated[bool, typer.Option("--pause", help="Freeze nodes, and do not kill them.")] = False,
-    output: Output = None,
+    output: Folder = None,
 ) -> Result:
     """Disable nodes one by one, timing writes, until long after the quorum is gone. Then heal and check."""
     from wayseal_lab.chaos.quorum import lose_quorum
@@ -138,25 +141,28 @@ async def quorum(
 
 @command(app)
 async def inject(
-    dir: Dir,
+    dir: ClusterDir,
     kind: Annotated[str, typer.Argument(metavar="FAULT", help=_KINDS)],
     nodes: Annotated[
         list[str] | None, typer.Argument(metavar="NODE...", help="Names, or leader, key-leader or follower.")
     ] = None,
-    seconds: Annotated[float | None, typer.Option(help="Wait this long, then heal. Default: until `heal`.")] = None,
+    seconds: Annotated[
+        float | None,
+        typer.Option("--seconds", metavar="SECONDS", help="Wait this long, then heal. Default: until `heal`."),
+    ] = None,
     other: Annotated[
         list[str] | None, typer.Option(metavar="NODE", help="A link's far end, or `clients`. Default: all other nodes.")
     ] = None,
     direction: Annotated[str | None, typer.Option(metavar="both|out|in", help="Of a link, seen from NODE.")] = None,
-    ms: Annotated[int | None, typer.Option(help="For delay. Default: 200.")] = None,
-    kib_per_s: Annotated[int | None, typer.Option(help="For throttle. Default: 64.")] = None,
-    every_ms: Annotated[int | None, typer.Option(help="For cut. Default: 500.")] = None,
-    offset_s: Annotated[float | None, typer.Option(help="For skew. Default: 120.")] = None,
+    ms: Annotated[int | None, typer.Option("--ms", metavar="MS", help="For delay. Default: 200.")] = None,
+    kib_per_s: Annotated[int | None, typer.Option(metavar="KIB/S", help="For throttle. Default: 64.")] = None,
+    every_ms: Annotated[int | None, typer.Option(metavar="MS", help="For cut. Default: 500.")] = None,
+    offset_s: Annotated[float | None, typer.Option(metavar="SECONDS", help="For skew. Default: 120.")] = None,
     writes_fail: Annotated[bool, typer.Option("--writes-fail", help="For full-disk: fail writes too.")] = False,
     part: Annotated[str | None, typer.Option(metavar="journal|ledger|payloads", help="For damage.")] = None,
     how: Annotated[str | None, typer.Option(metavar="flip|truncate|delete", help="For damage.")] = None,
     chain: Annotated[str | None, typer.Option(metavar="notary|key", help="For damage.")] = None,
-    seed: Annotated[int | None, typer.Option(help="For damage: chooses the file and the place.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="For damage: chooses the file and the place.")] = None,
 ) -> Result:
     """Inject one fault into a cluster from `cluster up`."""
     import asyncio
@@ -182,7 +188,7 @@ async def inject(
 
 
 @command(app)
-async def heal(dir: Dir) -> Result:
+async def heal(dir: ClusterDir) -> Result:
     """End every fault, and start the nodes that were killed."""
     from wayseal_lab.chaos.injector import Chaos
 

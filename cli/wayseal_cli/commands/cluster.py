@@ -7,6 +7,7 @@ import typer
 
 from wayseal_cli.invocation import command, group
 from wayseal_cli.output import Result, table
+from wayseal_cli.parameters import ClusterDir
 
 if TYPE_CHECKING:
     from wayseal_lab.cluster import Cluster
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 app = group("Run a cluster of nodes on this machine.")
 
-Dir = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The cluster's folder.")]
 NodeName = Annotated[str, typer.Argument(metavar="NAME", help="A node, such as node-1.")]
 
 
@@ -68,9 +68,11 @@ async def _status(cluster: "Cluster") -> Result:
 
 @command(app)
 async def up(
-    dir: Dir,
-    nodes: Annotated[int | None, typer.Option(help="How many nodes a new cluster has. Default: 4.")] = None,
-    vehicles: Annotated[int | None, typer.Option(help="How many vehicles to enrol. Default: 2.")] = None,
+    dir: ClusterDir,
+    nodes: Annotated[
+        int | None, typer.Option(metavar="N", help="How many nodes a new cluster has. Default: 4.")
+    ] = None,
+    vehicles: Annotated[int | None, typer.Option(metavar="N", help="How many vehicles to enrol. Default: 2.")] = None,
 ) -> Result:
     """Start a cluster on free loopback ports, or start again the one in DIR. Returns when it is ready."""
     from wayseal_lab.cluster import Cluster
@@ -79,13 +81,13 @@ async def up(
 
 
 @command(app)
-async def status(dir: Dir) -> Result:
+async def status(dir: ClusterDir) -> Result:
     """Show each node's role, height and root."""
     return await _status(open_cluster(dir))
 
 
 @command(app)
-async def start(dir: Dir, name: NodeName) -> Result:
+async def start(dir: ClusterDir, name: NodeName) -> Result:
     """Start one node."""
     cluster = open_cluster(dir)
     await cluster.start(name)
@@ -94,7 +96,9 @@ async def start(dir: Dir, name: NodeName) -> Result:
 
 @command(app)
 async def stop(
-    dir: Dir, name: NodeName, kill: Annotated[bool, typer.Option("--kill", help="Send SIGKILL, as a crash.")] = False
+    dir: ClusterDir,
+    name: NodeName,
+    kill: Annotated[bool, typer.Option("--kill", help="Send SIGKILL, as a crash.")] = False,
 ) -> Result:
     """Stop one node."""
     await open_cluster(dir).node(name).stop(kill=kill)
@@ -102,7 +106,7 @@ async def stop(
 
 
 @command(app)
-async def down(dir: Dir) -> Result:
+async def down(dir: ClusterDir) -> Result:
     """Stop every node. The data stays in DIR, and `up` starts the cluster again."""
     cluster = open_cluster(dir)
     await cluster.down()
@@ -110,7 +114,9 @@ async def down(dir: Dir) -> Result:
 
 
 @command(app)
-async def add(dir: Dir, archive: Annotated[bool, typer.Option("--archive", help="Never vote.")] = False) -> Result:
+async def add(
+    dir: ClusterDir, archive: Annotated[bool, typer.Option("--archive", help="Never vote.")] = False
+) -> Result:
     """Add a node, with every organisation's approval. Returns once it has caught up."""
     from wayseal_lab.membership import admit, new_node
 
@@ -121,7 +127,7 @@ async def add(dir: Dir, archive: Annotated[bool, typer.Option("--archive", help=
 
 
 @command(app)
-async def remove(dir: Dir, name: NodeName) -> Result:
+async def remove(dir: ClusterDir, name: NodeName) -> Result:
     """Vote a node out and stop it. Its folder moves to DIR/retired."""
     from wayseal_lab.membership import retire
 

@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wayseal_cli.commands.evidence import RecordId
-from wayseal_cli.invocation import command, connect, group, options
-from wayseal_cli.output import Result, say, table
+from wayseal_cli.invocation import command, connect, group
+from wayseal_cli.output import Result, table
+from wayseal_cli.parameters import After, Count, Follow, RecordId
+from wayseal_cli.streaming import print_each
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.gas import DEFAULT_CALL_GAS, MAX_GAS, MIN_GAS
 
 if TYPE_CHECKING:
+    from wayseal import ContractEvent
     from wayseal_protocol.deployment import Deployment
 
 app = group("Check, try, deploy and call members' own contracts.")
@@ -22,7 +24,7 @@ app = group("Check, try, deploy and call members' own contracts.")
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The contract's source.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The contract's name.")]
 Hash = Annotated[str, typer.Argument(metavar="HASH", help="The hash of the source.")]
-Function = Annotated[str, typer.Argument(metavar="FUNCTION")]
+Function = Annotated[str, typer.Argument(metavar="FUNCTION", help="One of its entry points.")]
 Arguments = Annotated[list[str] | None, typer.Argument(metavar="[JSON_ARG]...", help="Bytes are written in hex.")]
 
 
@@ -77,8 +79,12 @@ def run(
     file: File,
     function: Function,
     arguments: Arguments = None,
-    by: Annotated[str, typer.Option(help="platform, enterprise, regulator, insurer or vehicle-1.")] = "platform",
-    gas: Annotated[int, typer.Option(min=MIN_GAS, max=MAX_GAS, help="The call's limit.")] = DEFAULT_CALL_GAS,
+    by: Annotated[
+        str, typer.Option(metavar="NAME", help="platform, enterprise, regulator, insurer or vehicle-1.")
+    ] = "platform",
+    gas: Annotated[
+        int, typer.Option(min=MIN_GAS, max=MAX_GAS, metavar="N", help="The call's limit.")
+    ] = DEFAULT_CALL_GAS,
 ) -> Result:
     """Run one function on a scratch state, with no cluster."""
     from wayseal_contracts.json_values import read_arguments
@@ -90,7 +96,10 @@ def run(
 
 @command(app)
 async def deploy(
-    file: File, name: Annotated[str | None, typer.Option(help="Default: the file's name, less its ending.")] = None
+    file: File,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Default: the file's name, less its ending.")
+    ] = None,
 ) -> Result:
     """Propose a contract, or its next version. From an admin, this is also its organisation's approval."""
     source = _read(file)
@@ -147,7 +156,9 @@ async def call(
     function: Function,
     arguments: Arguments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and record nothing.")] = False,
-    receipt: Annotated[Path | None, typer.Option(metavar="FILE", help="Export its receipt as a .tlog-proof.")] = None,
+    receipt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Export its receipt, for `wayseal verify`.")
+    ] = None,
 ) -> Result:
     """Call a deployed contract, and show the result, events and gas from its receipt."""
     from wayseal_contracts.json_values import read_arguments
@@ -167,12 +178,8 @@ async def call(
     return result
 
 
-@command(app)
-def verify(
-    proof: Annotated[Path, typer.Argument(metavar="PROOF", help="From `call --receipt`, with its opening file.")],
-    genesis: Annotated[Path, typer.Option(metavar="FILE", help="Your own copy of the network's genesis file.")],
-) -> Result:
-    """Check a call's receipt, and show what it proves. It needs no node and no key."""
+def verified_call(proof: Path, genesis: Path) -> Result:
+    """For `wayseal verify`."""
     from wayseal.contracts import verify_call
     from wayseal_contracts.json_values import to_json
 
@@ -203,28 +210,28 @@ async def view(name: Name, function: Function, arguments: Arguments = None) -> R
     return Result({"result": result}, [_shown(result)])
 
 
+def _event(event: "ContractEvent") -> tuple[object, str]:
+    from wayseal_contracts.json_values import to_json
+
+    line = f"{event.name} {_shown(to_json(event.data))}  [height {event.height}, cursor {event.cursor}]"
+    return to_json(asdict(event)), line
+
+
 @command(app)
 async def events(
     name: Name,
-    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Start after the event with this cursor.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Wait for more, until interrupted.")] = False,
-) -> Result:
+    after: After = None,
+    follow: Follow = False,
+    count: Count = None,
+) -> None:
     """Show a contract's events from its first."""
     import asyncio
     from contextlib import suppress
-    from dataclasses import asdict
 
-    from wayseal_contracts.json_values import to_json
-
-    found = []
     with suppress(*[asyncio.CancelledError] * follow):
         async with connect() as client:
-            async for event in client.contracts.events(name, after, follow=follow):
-                if options.json:
-                    found.append(to_json(asdict(event)))
-                else:
-                    say(f"{event.name} {_shown(to_json(event.data))}  [height {event.height}, cursor {event.cursor}]")
-    return Result({"events": found}, [])
+            found = client.contracts.events(name, after, follow=follow)
+            await print_each("events", (_event(each) async for each in found), count)
 
 
 for each in app.registered_commands:

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.commands.access import Since, Until, Vehicle
-from wayseal_cli.commands.orders import OrderOption
 from wayseal_cli.invocation import command, connect, group, time_option
 from wayseal_cli.output import Result, progress_bar, when
+from wayseal_cli.parameters import After, Count, Follow, OrderOption, Output, RecordId, Since, Until, Vehicle
 from wayseal_cli.streaming import print_each
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
     from wayseal import Client, Description, Record
 
 app = group("")
-
-RecordId = Annotated[str, typer.Argument(metavar="RECORD", help="The record's id.")]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")]
-Count = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many records.")]
 
 
 def description_data(described: "Description") -> dict[str, object]:
@@ -33,7 +28,9 @@ def description_data(described: "Description") -> dict[str, object]:
 async def submit(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Any file, or - for standard input.")],
     order: OrderOption,
-    kind: Annotated[str, typer.Option(help="What it is, such as video. Visible to node operators.")] = "file",
+    kind: Annotated[
+        str, typer.Option("--kind", metavar="KIND", help="What it is, such as video. Visible to node operators.")
+    ] = "file",
     at: Annotated[datetime | None, time_option("When it was captured, if not now.")] = None,
 ) -> Result:
     """Seal and notarise a file, as a vehicle. Prints the record's id once a quorum of nodes has synced it."""
@@ -83,11 +80,9 @@ async def _print_records(client: "Client", records: AsyncIterator["Record"], cou
 @command(app)
 async def watch(
     order: OrderOption,
-    after: Annotated[
-        str | None, typer.Option(metavar="CURSOR", help="Resume after the record with this cursor.")
-    ] = None,
+    after: After = None,
     new: Annotated[bool, typer.Option("--new", help="Skip the records that are already there.")] = False,
-    follow: Annotated[bool, typer.Option(help="Wait for more records.")] = True,
+    follow: Follow = True,
     count: Count = None,
 ) -> None:
     """Show an order's records from its first, and then live, until interrupted."""
@@ -106,7 +101,7 @@ async def watch(
 async def query(
     order: Annotated[str | None, typer.Option("--order", metavar="ORDER", help="Default: all of yours.")] = None,
     vehicle: Vehicle = None,
-    kind: Annotated[str | None, typer.Option(help="Only records of this kind.")] = None,
+    kind: Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Only records of this kind.")] = None,
     since: Since = None,
     until: Until = None,
     count: Count = None,

@@ -7,6 +7,7 @@ import typer
 
 from wayseal_cli.invocation import command, connect, group
 from wayseal_cli.output import Result, progress_bar, table, when
+from wayseal_cli.parameters import Encoding
 
 if TYPE_CHECKING:
     from wayseal.fleet import VehicleStatus
@@ -20,7 +21,7 @@ async def enrol(
     profiles: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Make a profile here for each vehicle that has no card.")
     ] = None,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8",
+    encoding: Encoding = "utf-8",
     check: Annotated[bool, typer.Option("--check", help="Only show how the file is read.")] = False,
 ) -> Result:
     """Enrol a list of vehicles, as their platform. Running it again enrols only those that are missing."""

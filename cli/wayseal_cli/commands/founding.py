@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.commands.evidence import Output
 from wayseal_cli.commands.governance import (
     Add,
     Limit,
@@ -16,9 +15,9 @@ from wayseal_cli.commands.governance import (
     parse_limits,
     read_entries,
 )
-from wayseal_cli.commands.node import NodeDir
 from wayseal_cli.invocation import PassphraseOption, command, group, new_passphrase, profile
 from wayseal_cli.output import Result
+from wayseal_cli.parameters import Genesis, GenesisToJoin, NodeDir, Output
 
 if TYPE_CHECKING:
     from wayseal.founding import Signing
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 genesis_app = group("Found a network: each organisation makes its own keys, and all sign the genesis file.")
 recovery_app = group("Go on after a fork or the permanent loss of a quorum.")
 
-File = Annotated[Path, typer.Argument(metavar="FILE")]
-Genesis = Annotated[Path, typer.Option(metavar="FILE", help="Your own copy of the genesis file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="From `draft`, with the signatures so far.")]
 
 
 class OrganisationRoleName(StrEnum):
@@ -45,9 +43,9 @@ def _signing(signing: "Signing", what: str) -> Result:
 @command(genesis_app)
 def organisation(
     dir: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, for the admin's profile.")],
-    name: Annotated[str, typer.Option(help="The organisation's.")],
-    role: Annotated[OrganisationRoleName, typer.Option()],
-    genesis: Annotated[Path | None, typer.Option(metavar="FILE", help="To join a network that exists.")] = None,
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The organisation's.")],
+    role: Annotated[OrganisationRoleName, typer.Option(help="What it is in the network.")],
+    genesis: GenesisToJoin = None,
     passphrase: PassphraseOption = False,
 ) -> Result:
     """Make an organisation's admin key, and its public entry for the charter."""
@@ -60,7 +58,7 @@ def organisation(
 @command(genesis_app, "draft")
 def draft_genesis(
     entries: Annotated[list[Path], typer.Argument(metavar="ENTRY...", help="Every organisation's and node's.")],
-    name: Annotated[str, typer.Option(help="The network's.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The network's.")],
     output: Output,
     limit: Limit = None,
 ) -> Result:

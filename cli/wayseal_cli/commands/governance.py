@@ -18,8 +18,10 @@ Add = Annotated[
     list[Path] | None,
     typer.Option("--add", metavar="ENTRY", help="A node's or an organisation's entry. Replaces one of the same name."),
 ]
-RemoveNode = Annotated[list[str] | None, typer.Option("--remove-node", metavar="NAME")]
-RemoveOrganisation = Annotated[list[str] | None, typer.Option("--remove-organisation", metavar="NAME")]
+RemoveNode = Annotated[list[str] | None, typer.Option("--remove-node", metavar="NAME", help="Repeatable.")]
+RemoveOrganisation = Annotated[
+    list[str] | None, typer.Option("--remove-organisation", metavar="NAME", help="Repeatable.")
+]
 Limit = Annotated[list[str] | None, typer.Option("--limit", metavar="NAME=NUMBER", help="Such as cosigners=4.")]
 
 
@@ -77,7 +79,9 @@ async def propose(
 
 
 @command(app)
-async def approve(proposal: Annotated[str, typer.Argument(metavar="PROPOSAL")]) -> Result:
+async def approve(
+    proposal: Annotated[str, typer.Argument(metavar="PROPOSAL", help="From `propose` or `list`.")],
+) -> Result:
     """Sign a proposal, as an admin. Read it first, with `list`."""
     async with connect() as client:
         signed = await client.governance.approve(proposal)

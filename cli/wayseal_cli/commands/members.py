@@ -68,8 +68,8 @@ def _data(member: "Member") -> dict[str, object]:
 async def enrol(
     card: Annotated[Path, typer.Argument(metavar="CARD", help="From `wayseal profile new`.")],
     role: Annotated[RoleName, typer.Option(help="Your organisation's role, or vehicle for a platform.")],
-    vin: Annotated[str, typer.Option(help="A vehicle's.")] = "",
-    plate: Annotated[str, typer.Option(help="A vehicle's.")] = "",
+    vin: Annotated[str, typer.Option("--vin", metavar="VIN", help="A vehicle's.")] = "",
+    plate: Annotated[str, typer.Option("--plate", metavar="PLATE", help="A vehicle's.")] = "",
 ) -> Result:
     """Enrol an identity, as your organisation's admin or, for a vehicle, as its platform."""
     from wayseal.profile import read_card
@@ -80,7 +80,7 @@ async def enrol(
 
 
 @command(app)
-async def revoke(name: Annotated[str, typer.Argument(metavar="NAME")]) -> Result:
+async def revoke(name: Annotated[str, typer.Argument(metavar="NAME", help="A member or a vehicle.")]) -> Result:
     """End an identity for good. What it recorded stays valid."""
     async with connect() as client:
         return Result(_data(await client.members.revoke(name)), [f"{name} is revoked"])

@@ -1,20 +1,16 @@
 """`wayseal monitor`"""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wayseal_cli.commands.cabin import FpsOption
-from wayseal_cli.commands.record import Rate, SpoolOption
-from wayseal_cli.invocation import command, group, options, profile, time_option
+from wayseal_cli.invocation import command, group, options, profile, stopping_on_signals, time_option
 from wayseal_cli.output import say, to_json, when
+from wayseal_cli.parameters import Rate, SpoolOption
 from wayseal_protocol.errors import Refused
 
 if TYPE_CHECKING:
@@ -27,19 +23,6 @@ _NO_MODEL = (
     "the monitor does not guess, so it needs --model. Make one from this cabin's normal footage with "
     "`wayseal cabin calibrate FOOTAGE -o MODEL`, or from labelled clips with `wayseal cabin train DATA -o MODEL`"
 )
-
-
-@contextmanager
-def _stopping_on_signals() -> Iterator[Event]:
-    """No signal interrupts the recording of an event, however often it is sent."""
-    stop = Event()
-    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
-    before = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
-    try:
-        yield stop
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 def _line(notice: "Notice") -> str:
@@ -111,7 +94,7 @@ def monitor(
     loaded = load_model(model)
     try:
         with Recorder(vehicle, order, spool=spool, rate=rate) as recorder:
-            with _stopping_on_signals() as stop:
+            with stopping_on_signals() as stop:
                 summary = watch(
                     source, loaded, recorder, tell=printer.tell, stop=stop, at=at, fps=fps, reconnect=reconnect
                 )

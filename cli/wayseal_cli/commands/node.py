@@ -5,29 +5,28 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wayseal_cli.commands.audit import audit_result
 from wayseal_cli.commands.governance import entry_line
-from wayseal_cli.commands.proofs import ChainName, audit_result
 from wayseal_cli.invocation import PassphraseOption, command, group, interruptible, new_passphrase, with_passphrase
 from wayseal_cli.output import Result, progress_bar, table
+from wayseal_cli.parameters import ChainName, GenesisToJoin, NodeDir
 
 if TYPE_CHECKING:
     from wayseal_protocol.wire import Chain
 
 app = group("Set up, run and look after one node.")
 
-NodeDir = Annotated[Path, typer.Argument(metavar="NODE_DIR", help="The node's folder, or its node.toml.")]
-
 
 @command(app)
 def init(
     node_dir: Annotated[Path, typer.Argument(metavar="NODE_DIR", help="A new folder.")],
-    name: Annotated[str, typer.Option(help="Never used before in this network.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Never used before in this network.")],
     organisation: Annotated[str, typer.Option(metavar="NAME", help="Who runs it.")],
     address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where others reach it.")],
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where it listens, if not there.")] = None,
     chain: Annotated[list[ChainName] | None, typer.Option(help="Host only this chain.")] = None,
     archive: Annotated[bool, typer.Option("--archive", help="Keep a copy, and never vote.")] = False,
-    genesis: Annotated[Path | None, typer.Option(metavar="FILE", help="To join a network that exists.")] = None,
+    genesis: GenesisToJoin = None,
     passphrase: PassphraseOption = False,
 ) -> Result:
     """Make a node's keys and configuration, and its public entry for the charter."""
@@ -43,14 +42,11 @@ def init(
 
 
 @command(app)
-def run(
-    node_dir: NodeDir = Path(),
-    config: Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The same as NODE_DIR.")] = None,
-) -> Result:
+def run(node_dir: NodeDir = Path()) -> Result:
     """Run a node in the foreground until SIGTERM or Ctrl-C. It logs to standard error."""
     from wayseal_node.server.run import run_node
 
-    with_passphrase(lambda passphrase: run_node(config or node_dir, passphrase))
+    with_passphrase(lambda passphrase: run_node(node_dir, passphrase))
     return Result({"stopped": True}, [])
 
 
@@ -136,7 +132,9 @@ async def backup(
 
 
 @command(app)
-def restore(source: Annotated[Path, typer.Argument(metavar="BACKUP")], node_dir: NodeDir) -> Result:
+def restore(
+    source: Annotated[Path, typer.Argument(metavar="BACKUP", help="From `wayseal node backup`.")], node_dir: NodeDir
+) -> Result:
     """Fill a new node from a backup, and audit it from genesis."""
     from wayseal_node.backup import restore
 

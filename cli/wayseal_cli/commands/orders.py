@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 app = group("Request, accept and close orders, and assign vehicles to them.")
 
 OrderId = Annotated[str, typer.Argument(metavar="ORDER", help="The order's id.")]
-OrderOption = Annotated[str, typer.Option("--order", metavar="ORDER", help="The order's id.")]
 Vehicles = Annotated[list[str] | None, typer.Option("--vehicle", metavar="NAME...", help="One or more vehicles.")]
 MoreVehicles = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 

@@ -4,16 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wayseal_cli.commands.orders import OrderOption
 from wayseal_cli.invocation import command, connect, group
 from wayseal_cli.output import Result
+from wayseal_cli.parameters import OrderOption, Reason
 
 if TYPE_CHECKING:
     from wayseal_protocol.facts import Erasure, Hold
 
 app = group("Erase payloads by majority, and place legal holds.")
-
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Kept for ever, and visible to node operators.")]
 
 
 def _shown(fact: "Erasure | Hold") -> tuple[dict[str, object], str]:
@@ -49,7 +47,7 @@ async def erase(
 
 
 @command(app)
-async def approve(erasure: Annotated[str, typer.Argument(metavar="ERASURE")]) -> Result:
+async def approve(erasure: Annotated[str, typer.Argument(metavar="ERASURE", help="From `erase` or `list`.")]) -> Result:
     """Approve an erasure, as an admin. With a majority it cannot be undone."""
     async with connect() as client:
         return _result(await client.retention.approve_erasure(erasure))

@@ -1,7 +1,6 @@
 """`wayseal sim`"""
 
 import os
-import re
 from functools import partial
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from wayseal_cli.invocation import command, group, options
 from wayseal_cli.output import Result, progress_bar, say, table
+from wayseal_cli.parameters import range_option
 
 app = group("")
 
@@ -16,22 +16,12 @@ _SEEDS_A_JOB = 16
 """Fewer do not repay the start of a process."""
 
 
-def parse_seeds(text: str) -> range:
-    match = re.fullmatch(r"([0-9]{1,18})(?:\.\.([0-9]{1,18}))?", text.strip())
-    if match is None:
-        raise typer.BadParameter(f"{text!r} is neither a seed, such as 7, nor a range, such as 1..500")
-    seeds = range(int(match[1]), int(match[2] or match[1]) + 1)
-    if not seeds:
-        raise typer.BadParameter(f"the range {text} ends before it begins")
-    return seeds
-
-
 @command(app)
 def sim(
-    seeds: Annotated[
-        range, typer.Option(parser=parse_seeds, metavar="A..B", help="One seed, or a range with both ends included.")
-    ] = "1..100",  # type: ignore[assignment]
-    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Processes to use. Default: one a core.")] = None,
+    seeds: Annotated[range, range_option("The seeds to run.")] = "1..100",  # type: ignore[assignment]
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=256, metavar="N", help="Processes to use. Default: one a core.")
+    ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print what happens in one seed.")] = False,
     messages: Annotated[bool, typer.Option("--messages", help="Trace, with every message between nodes.")] = False,
 ) -> Result:

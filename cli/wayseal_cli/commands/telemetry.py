@@ -1,12 +1,13 @@
 """`wayseal telemetry`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wayseal_cli.invocation import command, group, options
 from wayseal_cli.output import Result, table, when
+from wayseal_cli.parameters import DateOrder, DecimalMark, Encoding, SpeedUnit, Zone
 
 if TYPE_CHECKING:
     from wayseal.kinds import Sample
@@ -24,17 +25,11 @@ def _row(sample: "Sample") -> list[str]:
 @command(app)
 def read(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A GPX, NMEA or CSV log.")],
-    tz: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="For times with no zone, such as Europe/Berlin or +01:00.")
-    ] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="For dates such as 01/02/2027.")
-    ] = None,
-    decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="For numbers such as 12,500.")] = None,
-    speed_unit: Annotated[
-        Literal["km/h", "m/s", "mph", "knots"] | None, typer.Option(help="For a speed whose header has no unit.")
-    ] = None,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8",
+    tz: Zone = None,
+    date_order: DateOrder = None,
+    decimal: DecimalMark = None,
+    speed_unit: SpeedUnit = None,
+    encoding: Encoding = "utf-8",
 ) -> Result:
     """Show a log's samples: times in UTC, speeds in m/s. Nothing is recorded."""
     from wayseal.telemetry import read_samples

@@ -9,6 +9,7 @@ from wayseal_cli.commands.bundle import first_lines, summary_data, summary_lines
 from wayseal_cli.commands.evidence import description_data
 from wayseal_cli.invocation import command, group, options
 from wayseal_cli.output import Result, table, when
+from wayseal_cli.parameters import Genesis
 from wayseal_cli.streaming import print_long
 from wayseal_protocol.errors import Refused
 
@@ -23,13 +24,13 @@ def verify(
     proof: Annotated[
         Path, typer.Argument(metavar="PROOF", help="A bundle's ZIP, or a .tlog-proof with its opening file beside it.")
     ],
-    genesis: Annotated[Path, typer.Option(metavar="FILE", help="Your own copy of the network's genesis file.")],
+    genesis: Genesis,
     file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="The file said to be the record.")] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For a bundle: write your own HTML report of what you verified.")
     ] = None,
 ) -> Result:
-    """Check a bundle, or that a file is a notarised record. It needs no node and no key."""
+    """Check a bundle or a receipt, and that a file is its record. It needs no node and no key."""
     from zipfile import is_zipfile
 
     if proof.is_dir():
@@ -89,12 +90,12 @@ def _row(run: "Run") -> tuple[str, ...]:
 def _verify_receipt(proof: Path, genesis: Path, file: Path | None) -> Result:
     import wayseal
     from wayseal.contracts import is_call
-    from wayseal_cli.commands.contract import verify as verify_call
+    from wayseal_cli.commands.contract import verified_call
 
     if is_call(proof):
         if file:
             raise typer.BadParameter("--file goes with a record's receipt; this is of a contract's call.")
-        return verify_call(proof, genesis)
+        return verified_call(proof, genesis)
     verified = wayseal.verify(proof, genesis, file)
     described = verified.description
     facts = {name: getattr(verified, name) for name in verified.__slots__ if name != "description"}
