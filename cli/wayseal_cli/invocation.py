@@ -138,6 +138,8 @@ def _show(result: Result | None) -> None:
     if not options.json:
         for line in result.lines:
             say(line)
+        for line in result.remarks:
+            say(line, error=True)
     elif not options.has_printed:
         print(to_json(result.data))
     if result.failure:

@@ -14,6 +14,8 @@ class Result:
     lines: Sequence[str]
     failure: str | None = None
     """Set when the command ran to its end and found that something does not hold."""
+    remarks: Sequence[str] = ()
+    """For a person, on standard error, where `lines` is only an id for a script to take."""
 
 
 def inert(text: str) -> str:
@@ -40,6 +42,10 @@ def to_json(data: object) -> str:
 
 def when(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def table(rows: Iterable[Sequence[object]], heading: Sequence[str] | None = None) -> list[str]:

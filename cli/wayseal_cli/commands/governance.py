@@ -67,7 +67,7 @@ def _lines(proposal: "Proposal") -> list[str]:
 async def propose(
     add: Add = None, remove_node: RemoveNode = None, remove_organisation: RemoveOrganisation = None, limit: Limit = None
 ) -> Result:
-    """Propose the next charter, as an admin. This counts as your organisation's approval."""
+    """Propose the next charter, as an admin. Prints the proposal's id. This counts as your approval."""
     async with connect() as client:
         proposal = await client.governance.propose(
             read_entries(add),
@@ -75,7 +75,7 @@ async def propose(
             remove_organisations=remove_organisation or (),
             limits=parse_limits(limit),
         )
-    return Result(_data(proposal), _lines(proposal))
+    return Result(_data(proposal), [proposal.id], remarks=_lines(proposal))
 
 
 @command(app)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wayseal_cli.invocation import command, group, profile, stopping_on_signals, time_option
-from wayseal_cli.output import Result, say
+from wayseal_cli.output import Result, counted, say
 from wayseal_cli.parameters import DateOrder, DecimalMark, Encoding, Rate, SpeedUnit, SpoolOption, Zone, size_option
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def _file_data(each: "RecordedFile") -> dict[str, object]:
 
 
 def _file_line(each: "RecordedFile") -> str:
-    notes = [f"{each.size:,} B", each.samples and f"{each.samples:,} samples", each.repeated and "recorded before"]
+    notes = [f"{each.size:,} B", each.samples and counted(each.samples, "sample"), each.repeated and "recorded before"]
     return f"{each.record or 'held'}  {each.file}  {', '.join(note for note in notes if note)}"
 
 
@@ -98,7 +98,7 @@ def record(
             with stopping_on_signals() as stop:
                 count = recorder.record_stream(sys.stdin, kind or "telemetry", lines=not raw, stop=stop)
             data["streamed"] = count
-            lines.append(f"{count:,} records from standard input")
+            lines.append(f"{counted(count, 'record')} from standard input")
         recorder.close(wait)
     status = spool_status(recorder.spool)
     spooled = sum(each.records for each in status.backlog)
@@ -106,6 +106,8 @@ def record(
         data |= {"record": recorded[0].record, "files": [*map(_file_data, recorded)]}
     lines = [_file_line(each) for each in recorded if each.sha256] + lines
     if status.backlog:
-        lines.append(f"{spooled:,} records are in the spool; `wayseal spool sync` sends them.")
+        lines.append(f"The spool holds {counted(spooled, 'record')}, which `wayseal spool sync` sends.")
+    else:
+        lines.append("Everything is sent and notarised.")
     failure = "; ".join(f"{each.file}: {each.error}" for each in recorded if each.error)
     return Result(data | {"order": recorder.order, "spooled": spooled}, lines, failure or None)

@@ -41,9 +41,14 @@ async def erase(
     reason: Reason,
     batch: Annotated[str | None, typer.Option(metavar="RECORD", help="Only the batch that has this record.")] = None,
 ) -> Result:
-    """Propose erasing a closed order's payloads, or one batch's, as an admin. This counts as your approval."""
+    """Propose erasing a closed order's payloads, or one batch's, as an admin. Prints the erasure's id.
+
+    This counts as your approval.
+    """
     async with connect() as client:
-        return _result(await client.retention.propose_erasure(order, reason, batch=batch))
+        erasure = await client.retention.propose_erasure(order, reason, batch=batch)
+    data, line = _shown(erasure)
+    return Result(data, [erasure.id], remarks=[line])
 
 
 @command(app)

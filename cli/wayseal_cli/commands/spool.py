@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wayseal_cli.invocation import command, connect, group, profile, with_passphrase
-from wayseal_cli.output import Result, progress_bar, table
+from wayseal_cli.output import Result, counted, progress_bar, table
 from wayseal_cli.parameters import Rate, SpoolOption
 
 if TYPE_CHECKING:
@@ -21,9 +21,10 @@ def _backlog_lines(backlog: list["Backlog"]) -> list[str]:
 
 
 def _delivered(delivery: "Delivery") -> Result:
-    line = f"Sent {delivery.sent:,} records" + (f", {delivery.late:,} of them late" if delivery.late else "")
+    line = f"Sent {counted(delivery.sent, 'record')}" + (f", {delivery.late:,} of them late" if delivery.late else "")
     line += f"; {delivery.already_notarised:,} were already notarised." if delivery.already_notarised else "."
-    failure = f"{sum(each.records for each in delivery.left):,} records stay in the spool" if delivery.left else None
+    left = sum(each.records for each in delivery.left)
+    failure = f"the spool still holds {counted(left, 'record')}" if delivery.left else None
     return Result(delivery, [line, *_backlog_lines(delivery.left)], failure)
 
 
@@ -84,4 +85,4 @@ def redirect(
     from wayseal.recorder import default_spool, redirect_held
 
     records = redirect_held(spool or default_spool(profile()), order, to)
-    return Result({"records": records}, [f"{records:,} records now wait for {to}"])
+    return Result({"records": records}, [f"Redirected {counted(records, 'record')} to {to}"])
