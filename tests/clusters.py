@@ -2,8 +2,12 @@
 
 import asyncio
 import itertools
+import os
+import time
 from collections import Counter
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from unittest.mock import patch
 
 from wayseal.stream import Stream
 from wayseal_node.audit import audit
@@ -16,6 +20,19 @@ async def eventually(condition):
         if result := await result if asyncio.iscoroutine(result) else result:
             return result
         await asyncio.sleep(0.02)
+
+
+@contextmanager
+def in_the_past(moment):
+    """Set Wayseal's clock back to `moment` in this process for now, and for good in the processes that it starts."""
+    time_ns = time.time_ns
+    back_ns = time_ns() - int(moment.timestamp()) * 10**9
+    path = os.pathsep.join(filter(None, (str(Path(__file__).with_name("past")), os.environ.get("PYTHONPATH"))))
+    with (
+        patch.dict(os.environ, PYTHONPATH=path, WAYSEAL_TEST_CLOCK_BACK_NS=str(back_ns)),
+        patch.object(time, "time_ns", lambda: time_ns() - back_ns),
+    ):
+        yield
 
 
 def files_holding(folder, needle):

@@ -2,13 +2,14 @@
 
 import asyncio
 import struct
-import time
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
 import pytest
 
 import wayseal
+from tests.clusters import in_the_past
 from wayseal import Refused, Unproved
 from wayseal.accidents import Measurement, cell_at
 from wayseal_lab.cluster import Cluster
@@ -21,13 +22,6 @@ def road(tmp_path_factory):
     cluster = asyncio.run(Cluster.up(tmp_path_factory.mktemp("road"), nodes=3, vehicles=6))
     yield cluster
     asyncio.run(cluster.down(kill=True))
-
-
-@pytest.fixture(scope="module", autouse=True)
-def expiring(road):
-    """Reported first, so that the shortest window passes while the other tests run."""
-    with wayseal.connect_blocking(road.profile("vehicle-6")) as client:
-        return [client.accidents.report(lat, 100, 50, window_s=60) for lat in (10, 20, 30, 40)]
 
 
 @pytest.fixture
@@ -152,13 +146,16 @@ def test_the_simulation_finds_the_truth_with_honest_witnesses_and_is_fooled_by_l
     assert lying["findings"] == {"right": 0, "wrong": 2, "inconclusive": 0}
 
 
-def test_whoever_asks_after_the_deadline_gets_the_findings(road, expiring, cli, tmp_path):
-    shown, explained, queried, exported = expiring
-    platform = ("--as", road.profile("platform"))
-    while cli("accident", "show", shown.id, *platform)["status"] == "open":
-        assert time.time() < shown.deadline_ms / 1000 + 120
-        time.sleep(1)
-    time.sleep(max(0, exported.deadline_ms / 1000 + 1 - time.time()))
+async def test_whoever_asks_after_the_deadline_gets_the_findings(new_cluster, cli, tmp_path):
+    with in_the_past(datetime.now(UTC) - timedelta(hours=1)):
+        road = await new_cluster(nodes=1, vehicles=1)
+        async with road.connect("vehicle-1") as client:
+            shown, explained, queried, exported = [await client.accidents.report(n, 100, 50) for n in (10, 20, 30, 40)]
+        platform = ("--as", road.profile("platform"))
+        assert cli("accident", "show", shown.id, *platform)["status"] == "open"
+        await road.down()
+    await Cluster.up(road.path)
+    assert cli("accident", "show", shown.id, *platform)["status"] == "closed"
     explanation = cli("accident", "explain", explained.id, *platform)
     (listed,) = cli("accident", "query", "--cell", queried.cell, *platform)["accidents"]
     for each in (explanation, listed):
