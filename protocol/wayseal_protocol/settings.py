@@ -6,7 +6,8 @@ from typing import TypeVar
 import msgspec
 
 from wayseal_protocol.errors import Refused
-from wayseal_protocol.wire import in_words, unknown_format
+from wayseal_protocol.formats import unknown_format
+from wayseal_protocol.wire import in_words
 
 T = TypeVar("T")
 

@@ -2,9 +2,8 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -46,41 +45,11 @@ def _decoder(shape: Any) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(shape)
 
 
-class _Versioned(msgspec.Struct):
-    format: int | str
-
-
-class _VersionedArray(_Versioned, array_like=True):
-    pass
-
-
-def unknown_format(what: str, found: object, known: object) -> Refused:
-    return Refused("unknown-format", f"{what} has format {found!r:.40}, but this Wayseal reads only {known!r}")
-
-
-def _refuse_other_format(data: Any, shape: Any, what: str, read: Callable[..., _Versioned]) -> None:
-    """Another version may differ in any field, so the first mismatch would not name the cause."""
-    if not (isinstance(shape, type) and issubclass(shape, msgspec.Struct)):
-        return
-    config = shape.__struct_config__
-    if config.tag_field == "format":
-        known: tuple[object, ...] = (config.tag,)
-    else:
-        known = get_args(shape.__annotations__.get("format"))
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        if (
-            known
-            and (found := read(data, type=_VersionedArray if config.array_like else _Versioned).format) not in known
-        ):
-            raise unknown_format(f"the {what}", found, known[-1]) from None
-
-
 def decode(data: Bytes | msgspec.Raw, shape: type[T], what: str) -> T:
     """Decode `data` as `shape`, or refuse it as a malformed `what`."""
     try:
         value: T = _decoder(shape).decode(data)  # type: ignore[arg-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        _refuse_other_format(data, shape, what, msgspec.msgpack.decode)
         raise Refused("malformed", f"malformed {what}: {error}") from None
     return value
 
@@ -95,11 +64,9 @@ def in_words(error: Exception) -> str:
 
 def decode_json(text: bytes, shape: type[T], what: str) -> T:
     """Like `decode`, for the JSON files that people handle."""
-    text = text.removeprefix(BOM_UTF8)
     try:
-        return msgspec.json.decode(text, type=shape)
+        return msgspec.json.decode(text.removeprefix(BOM_UTF8), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        _refuse_other_format(text, shape, what, msgspec.json.decode)
         raise Refused("malformed", f"malformed {what}: {in_words(error)}") from None
 
 

@@ -20,10 +20,11 @@ from wayseal.report.page import render
 from wayseal_protocol.batch import Notarised, record_id
 from wayseal_protocol.errors import Refused, Unproved, WaysealError
 from wayseal_protocol.export import Seal
+from wayseal_protocol.formats import unknown_format
 from wayseal_protocol.limits import MAX_BATCH_RECORDS, MAX_HEADER_BYTES
 from wayseal_protocol.tlog import read_proof
 from wayseal_protocol.trust import Transitions, Trust
-from wayseal_protocol.wire import decode, decode_json, unknown_format
+from wayseal_protocol.wire import decode, decode_json
 
 _MAX_PROOF_BYTES = 4 * MAX_HEADER_BYTES
 _MAX_RUNS = 20

@@ -21,8 +21,8 @@ from wayseal.files import StrPath, sync_folder
 from wayseal.profile import Profile
 from wayseal.recorder.schema import FORMAT, SCHEMA
 from wayseal_protocol.errors import Refused
+from wayseal_protocol.formats import unknown_format
 from wayseal_protocol.limits import MIB
-from wayseal_protocol.wire import unknown_format
 
 _DATABASE, _BODIES, _WRITE_LOCK = "spool.db", "bodies", "write.lock"
 _DISK_MARGIN, _BULK_DISK_MARGIN = 8 * MIB, 64 * MIB
