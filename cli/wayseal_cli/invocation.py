@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -50,9 +51,19 @@ def take_options(json: JsonOption = False, profile_dir: ProfileOption = None) ->
     options.profile = profile_dir or options.profile
 
 
+def _summary(help: str) -> str:
+    """The first sentence, whole. A list of commands would otherwise cut it off at the end of the line."""
+    return re.split(r"(?<=\.)\s", " ".join(help.split()))[0]
+
+
 def group(help: str) -> typer.Typer:
     return typer.Typer(
-        help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
+        help=help,
+        short_help=_summary(help),
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        add_completion=False,
+        pretty_exceptions_enable=False,
     )
 
 
@@ -80,7 +91,7 @@ def command(app: typer.Typer, name: str | None = None, *, extra: str | None = No
         shared = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(take_options).parameters.values()]
         run.__signature__ = inspect.Signature([*inspect.signature(body).parameters.values(), *shared])  # type: ignore[attr-defined]
         run.__annotations__ = body.__annotations__ | take_options.__annotations__
-        app.command(name)(run)
+        app.command(name, short_help=_summary(body.__doc__ or ""))(run)
         return body
 
     return register

@@ -113,7 +113,7 @@ def _report(error: BaseException) -> NoReturn:
             print(error.format_message(), file=sys.stderr)
             sys.exit(2)
         case typer.TyperException():
-            _fail("usage", f"{error.format_message()} See --help.", 2)
+            _fail("usage", f"{error.format_message().rstrip('.')}. See --help.", 2)
     raise error
 
 
