@@ -12,7 +12,8 @@ import aiohttp
 
 
 class Console:
-    def __init__(self, said, http):
+    def __init__(self, said, http, pid):
+        self.pid = pid
         self.said, self.link, self.http = said, said["url"], http
         self.origin = f"http://{urlsplit(self.link).netloc}"
         self.root = None
@@ -54,7 +55,7 @@ async def running(*arguments, env=None):
         said = json.loads(await process.stdout.readline() or b"{}")
         assert "url" in said, (said, (await complaints).decode())
         async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as http:
-            yield Console(said, http)
+            yield Console(said, http, process.pid)
     finally:
         if process.returncode is None:
             process.terminate()

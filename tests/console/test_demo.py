@@ -43,7 +43,7 @@ async def test_the_video_plays_and_seeks_and_nothing_is_loaded_from_elsewhere(pa
     async with running("demo", "--console", env={"HF_HUB_OFFLINE": "1"}) as console:
         await console.open_in(page)
         await expect(page.get_by_role("heading", level=1)).to_have_text(re.compile("^Accident"))
-        video = page.locator("video")
+        video = page.locator("video").first
         await video.focus()
         await page.keyboard.press("Space")
         await video.evaluate(

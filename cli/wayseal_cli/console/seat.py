@@ -30,9 +30,11 @@ class Seat:
             self.identity = await self.client.members.me()
 
     async def identify(self) -> None:
+        """Only the first try is waited out."""
         if self.identity is None and (self._asking is None or self._asking.done()):
+            patience_s = _PATIENCE_S if self._asking else None
             self._asking = asyncio.create_task(self._ask())
-            await asyncio.wait([self._asking], timeout=_PATIENCE_S)
+            await asyncio.wait([self._asking], timeout=patience_s)
 
     async def close(self) -> None:
         if self._asking:

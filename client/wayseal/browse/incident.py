@@ -38,7 +38,7 @@ class Incident:
     gaps: list[Gap] = field(default_factory=list)
     """Batches outside the window may lie in one, so its number of records is an upper bound."""
     videos: list[Run] = field(default_factory=list)
-    """Those dated nearest the window. A video has one time, so it may cover the window from outside it."""
+    """Nearest the crash first. A video has only one time, so it may cover the window from outside it."""
     closed_orders: list[str] = field(default_factory=list)
     """Those that this identity is no party to."""
     is_cut: bool = False
@@ -111,18 +111,23 @@ def _affordable(batches: list[Found], share: float) -> list[Found]:
     return batches
 
 
-async def _videos(parts: Parts, examiner: Examiner, wanted: Wanted) -> list[Run]:
+async def _videos(parts: Parts, examiner: Examiner, wanted: Wanted, accident: Accident | None) -> list[Run]:
+    party = accident.party(wanted.vehicle) if accident and wanted.vehicle else None
+    moment_ms = party.time_ms if party else (wanted.since_ms + wanted.until_ms) // 2
+
     def distance_ms(found: Found) -> int:
-        return abs(2 * found[1].batch.start_ms - wanted.since_ms - wanted.until_ms)
+        return abs(found[1].batch.start_ms - moment_ms)
 
     within = replace(wanted, kind=kinds.VIDEO)
     windows = (within, _widened(within, BEFORE_CRASH_MS, AFTER_CRASH_MS))
     found = {each[1].id: each for window in windows for each in (await search(parts, window, size=PAGE_ROWS)).rows}
     nearest = await examiner.examine(sorted(found.values(), key=distance_ms)[:_MAX_VIDEOS])
-    return sorted((run for each in nearest for run in each.finding.runs()), key=lambda run: run.start_ms)[:_MAX_VIDEOS]
+    return [run for each in nearest for run in each.finding.runs()][:_MAX_VIDEOS]
 
 
-async def incident(parts: Parts, examiner: Examiner, windows: Sequence[Wanted]) -> Incident:
+async def incident(
+    parts: Parts, examiner: Examiner, windows: Sequence[Wanted], accident: Accident | None = None
+) -> Incident:
     """Each window names one order."""
     found = Incident()
     for wanted in windows:
@@ -142,5 +147,5 @@ async def incident(parts: Parts, examiner: Examiner, windows: Sequence[Wanted]) 
                 found.batches.append(each.finding)
                 found.observations.take(each.finding.notarised, each.intact())
         found.gaps += await _gaps(parts, wanted, batches)
-        found.videos += await _videos(parts, examiner, wanted)
+        found.videos += await _videos(parts, examiner, wanted, accident)
     return found

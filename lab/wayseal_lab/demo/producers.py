@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from threading import Event
 
 from wayseal import Recorder
 from wayseal_lab.demo.route import Route
@@ -12,10 +13,12 @@ _PRODUCERS = {"dashcam": "video"}
 _LACKS = {"no-weights": "its weights cannot be downloaded"}
 
 
-def produce(recorder: Recorder, route: Route, folder: Path) -> dict[str, str]:
+def produce(recorder: Recorder, route: Route, folder: Path, stop: Event) -> dict[str, str]:
     """Returns, by name, why any was left out."""
     left_out = {}
     for name, extra in _PRODUCERS.items():
+        if stop.is_set():
+            break
         try:
             import_module(f"{__package__}.{name}").record(recorder, route, folder)
         except ModuleNotFoundError:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
+from threading import Event
 
 from wayseal import Client, Recorder, kinds
 from wayseal.inputs import to_ms
@@ -24,7 +25,7 @@ _WITNESSES = 4
 _NOISE_MPS = 0.3
 _BATCH_SAMPLES = 10 * STEPS_A_SECOND
 _WITHHELD_S = -40
-_SYNC_S = 600
+_SYNC_S, _END_S = 600, 30
 _TRAFFIC_S = 3600
 
 
@@ -37,7 +38,7 @@ class Trip:
     """By producer: why it was not run."""
 
 
-def _record(cluster: Cluster, order: str, route: Route, file: Path | None) -> dict[str, str]:
+def _record(cluster: Cluster, order: str, route: Route, file: Path | None, stop: Event) -> dict[str, str]:
     """As the first party does, with the recorder and the producers."""
     (folder := cluster.path / "synthetic").mkdir()
     samples = route.samples()
@@ -51,9 +52,23 @@ def _record(cluster: Cluster, order: str, route: Route, file: Path | None) -> di
             recorder.event(name, at=then.time, lat=then.lat, lon=then.lon, speed_mps=then.speed_mps, detail="synthetic")
         if file:
             recorder.record_file(file, at=route.crash)
-        left_out = produce(recorder, route, folder)
-        recorder.close(_SYNC_S)
+        left_out = produce(recorder, route, folder, stop)
+        deadline = time.monotonic() + _SYNC_S
+        while not (stop.is_set() or recorder.flush(0.1)):
+            if time.monotonic() > deadline:
+                raise Unavailable("timed-out", f"the trip did not reach the nodes in {_SYNC_S} s")
+        recorder.close(0 if stop.is_set() else _END_S)
     return left_out
+
+
+async def _record_in_thread(cluster: Cluster, order: str, route: Route, file: Path | None) -> dict[str, str]:
+    """On Ctrl-C the thread ends before the folder that it writes to is removed."""
+    recording = asyncio.create_task(asyncio.to_thread(_record, cluster, order, route, file, stop := Event()))
+    try:
+        return await asyncio.shield(recording)
+    finally:
+        stop.set()
+        await asyncio.wait([recording])
 
 
 async def _record_with_a_gap(vehicle: Client, order: str, route: Route) -> None:
@@ -118,8 +133,8 @@ async def staged_trip(file: Path | None, say: Say) -> AsyncIterator[Trip]:
         say(f"{second} has recorded its drive, and keeps ten seconds of it back.", False)
         accident = await _vote(clients, orders, scene, crash, random)
         say(f"Both parties have reported the crash, and {_WITNESSES} witnesses have voted.", False)
-        left_out = await asyncio.to_thread(_record, cluster, orders[0], Route(scene, scene.parties[0], crash), file)
-        say(f"{first} has recorded its drive.", False)
+        say(f"{first} records its drive, and runs the producers that are installed on synthetic input.", False)
+        left_out = await _record_in_thread(cluster, orders[0], Route(scene, scene.parties[0], crash), file)
         if left_out:
             say("Left out: " + "; ".join(f"{name} ({why})" for name, why in left_out.items()) + ".", False)
         await _leave_things_to_decide(clients, orders)

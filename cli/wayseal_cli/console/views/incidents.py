@@ -11,7 +11,7 @@ from wayseal.report.plots import drives
 from wayseal.report.timeline import timelines
 from wayseal_cli.console.views.evidence import wanted_by
 from wayseal_cli.console.visit import Routes, Visit
-from wayseal_protocol.accident import MAX_PARTIES, explain
+from wayseal_protocol.accident import MAX_PARTIES, History, explain
 from wayseal_protocol.errors import Refused
 
 routes = Routes()
@@ -27,8 +27,8 @@ async def list_accidents(visit: Visit) -> web.Response:
     return visit.show("incidents.html", page=page)
 
 
-async def _show(visit: Visit, windows: list[Wanted], **context: object) -> web.Response:
-    found = await incident(visit.seat.parts, visit.seat.examiner, windows)
+async def _show(visit: Visit, windows: list[Wanted], history: History | None, **context: object) -> web.Response:
+    found = await incident(visit.seat.parts, visit.seat.examiner, windows, history.accident if history else None)
     seen = found.observations
     events, vehicles = seen.in_order(kinds.EVENT), sorted(seen.fixes)
     return visit.show(
@@ -36,6 +36,8 @@ async def _show(visit: Visit, windows: list[Wanted], **context: object) -> web.R
         200,
         found=found,
         windows=windows,
+        history=history,
+        explanations=explain(history.accident, history.votes) if history else (),
         limits=(MAX_BATCHES, MAX_RECORDS),
         states=Counter(state.status for batch in found.batches for state in batch.states),
         timelines=timelines(found.batches, found.gaps),
@@ -53,12 +55,11 @@ async def show_accident(visit: Visit) -> web.Response:
     minutes = visit.number("minutes", 5, _DAY_MINUTES)
     history = await visit.seat.client.accidents.history(visit.text("accident"))
     windows = around(history.accident, minutes * 60_000, _AFTER_MS)
-    explanations = explain(history.accident, history.votes)
-    return await _show(visit, windows, history=history, explanations=explanations, minutes=minutes)
+    return await _show(visit, windows, history, minutes=minutes)
 
 
 @routes.page("timeline")
 async def show_timeline(visit: Visit) -> web.Response:
     if not (wanted := wanted_by(visit)).order:
         raise Refused("no-scope", "a timeline is of one order; name it")
-    return await _show(visit, [wanted], history=None, explanations=())
+    return await _show(visit, [wanted], None)
