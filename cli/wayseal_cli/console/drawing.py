@@ -1,13 +1,11 @@
 """The templates. They share the report's charts, filters and its rule that nothing invisible is shown."""
 
 import math
-from datetime import datetime
 from functools import cache
 
 import jinja2
 
 from wayseal.browse.health import transactions_of
-from wayseal.bundle.wording import iso
 from wayseal.inputs import from_ms
 from wayseal.report import page
 from wayseal_cli.console.downloads import player_for
@@ -15,9 +13,9 @@ from wayseal_protocol.batch import record_id
 from wayseal_protocol.fleet import is_standing
 
 
-def _field_time(moment: datetime | float) -> str:
+def _field_time(time_ms: int) -> str:
     """As a date and time field takes it."""
-    return iso(moment if isinstance(moment, datetime) else from_ms(max(0, round(moment)))).removesuffix("Z")
+    return f"{from_ms(max(0, time_ms)):%Y-%m-%dT%H:%M:%S}"
 
 
 def _sparkline(rates: list[float], width: int, height: int) -> str:

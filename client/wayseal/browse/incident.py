@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import compress
 
 from wayseal import kinds
 from wayseal.browse.evidence import Wanted, search
@@ -27,7 +28,6 @@ from wayseal_protocol.wire import encode
 MAX_BATCHES, MAX_RECORDS, _MAX_BYTES = 2000, 100_000, 256 * MIB
 """For all vehicles together."""
 _MAX_VIDEOS = 12
-_MAX_GAPS = 200
 _AT_ONCE = 32
 
 
@@ -76,12 +76,13 @@ def around(accident: Accident, before_ms: int, after_ms: int) -> list[Wanted]:
     ]
 
 
-async def _is_on_chain(parts: Parts, batch: str) -> bool:
+async def _is_real(parts: Parts, order: str | None, gap: Gap) -> bool:
+    """A party is refused a batch only if the chain lacks it, rejected it, or has it under another order."""
     try:
-        await parts.reader.locate(record_id(bytes.fromhex(batch), 0))
-    except Refused as refusal:
-        return refusal.code == "no-access"
-    return True
+        found = await parts.reader.locate(record_id(bytes.fromhex(gap.batch), 0)) if gap.batch else None
+    except Refused:
+        return True
+    return found is None or found[1].batch.order != order
 
 
 async def _gaps(parts: Parts, wanted: Wanted, batches: list[Found]) -> list[Gap]:
@@ -98,8 +99,11 @@ async def _gaps(parts: Parts, wanted: Wanted, batches: list[Found]) -> list[Gap]
         times_ms = [to_ms(moment) for moment in (gap.since, gap.until) if moment]
         return gap.stream in streams and min(times_ms) <= wanted.until_ms
 
-    near = [gap for gap in find_gaps(known.values()) if is_near(gap)][:_MAX_GAPS]
-    return [gap for gap in near if gap.batch is None or not await _is_on_chain(parts, gap.batch)]
+    near, real = [gap for gap in find_gaps(known.values()) if is_near(gap)], list[Gap]()
+    for at in range(0, len(near), _AT_ONCE):
+        some = near[at : at + _AT_ONCE]
+        real += compress(some, await asyncio.gather(*(_is_real(parts, wanted.order, gap) for gap in some)))
+    return real
 
 
 def _affordable(batches: list[Found], share: float) -> list[Found]:
@@ -128,7 +132,7 @@ async def _videos(parts: Parts, examiner: Examiner, wanted: Wanted, accident: Ac
 async def incident(
     parts: Parts, examiner: Examiner, windows: Sequence[Wanted], accident: Accident | None = None
 ) -> Incident:
-    """Each window names one order."""
+    """Each window names one order and no kind, since a stream's gaps show only among all of its batches."""
     found = Incident()
     for wanted in windows:
         try:

@@ -1,5 +1,7 @@
 """Exporting bundles, and taking them."""
 
+import shlex
+
 from aiohttp import web
 
 from wayseal.browse.copies import reopened
@@ -13,7 +15,8 @@ routes = Routes()
 
 @routes.page("bundles")
 async def list_bundles(visit: Visit) -> web.Response:
-    return visit.show("bundles.html", exports=visit.seat.exports.kept)
+    genesis = shlex.quote(str(visit.seat.client.profile.path.resolve() / "genesis.json"))
+    return visit.show("bundles.html", exports=visit.seat.exports.kept, genesis=genesis)
 
 
 @routes.action("bundles")

@@ -1,6 +1,7 @@
 """For an investigator: accidents, and the timeline of one or of any stretch of an order."""
 
 from collections import Counter
+from dataclasses import replace
 
 from aiohttp import web
 
@@ -62,4 +63,4 @@ async def show_accident(visit: Visit) -> web.Response:
 async def show_timeline(visit: Visit) -> web.Response:
     if not (wanted := wanted_by(visit)).order:
         raise Refused("no-scope", "a timeline is of one order; name it")
-    return await _show(visit, [wanted], None)
+    return await _show(visit, [replace(wanted, kind=None)], None)
