@@ -64,7 +64,8 @@ async def measure(cluster, order, records, record):
             first_cpu_ms = 1000 * (cpu_s[1] - cpu_s[0])
             print(
                 f"{records:>9,} records  {name:<33} first {times_ms[0]:5.0f} ms ({first_cpu_ms:4.0f} of CPU), "
-                f"then {median(times_ms[1:]):5.0f} ms, {len(shown) / 1000:3.0f} kB, {process.memory_info().rss >> 20} MiB",
+                f"then {median(times_ms[1:]):5.0f} ms, {len(shown) / 1000:3.0f} kB, "
+                f"{process.memory_info().rss >> 20} MiB",
                 flush=True,
             )
 

@@ -52,4 +52,7 @@ async def test_the_video_plays_and_seeks_and_nothing_is_loaded_from_elsewhere(pa
         seek = "video => new Promise(done => { video.pause(); video.onseeked = done; video.currentTime = 6 })"
         await video.evaluate(seek)
         assert await video.evaluate("video => [video.currentTime, video.videoWidth]") == [6, 480]
+        # A producer's output is there exactly if the demo ran it.
+        for producer, words in {"cabin": "unusual"}.items():
+            assert (words in await page.inner_text(f"#{producer}")) == (producer not in console.said["left_out"])
     assert {url for url in asked if not url.startswith((console.origin + "/", "data:"))} == set()

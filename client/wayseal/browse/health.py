@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import dataclass
-from itertools import pairwise
 
 from wayseal.failover import NODE_FAILURES
 from wayseal.ledger import Ledger
@@ -16,7 +15,7 @@ from wayseal_protocol.wire import CHAINS, Chain
 
 _ANSWER_S = 1.5
 _SHORTEST_STEP_S, _LONGEST_STEP_S = 0.5, 15.0
-_STEPS = 60
+_STEPS, _STEPS_AVERAGED = 60, 6
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,12 @@ class ChainHealth:
     tip: ChainStatus | None
     """Of the furthest node."""
     rates: list[float]
-    """Transactions a second, between one look and the next, oldest first."""
+    """Transactions a second, over the few looks up to each one, oldest first."""
+
+    @property
+    def stragglers(self) -> list[str]:
+        """The nodes that do not answer, or do not follow the leader."""
+        return [each.node.name for each in self.nodes if not each.status or each.status.leader != self.leader]
 
 
 def transactions_of(status: ChainStatus) -> int:
@@ -74,7 +78,8 @@ class Health:
         if tip and not (seen and now - seen[-1][0] < _SHORTEST_STEP_S):
             # While only a lagging node answers, the chain has not shrunk.
             seen.append((now, max(transactions_of(tip), seen[-1][1] if seen else 0)))
-        return [(count - before) / (at - since) for (since, before), (at, count) in pairwise(seen)]
+        spans = ((seen[max(0, end - _STEPS_AVERAGED)], seen[end]) for end in range(1, len(seen)))
+        return [(count - before) / (at - since) for (since, before), (at, count) in spans]
 
     async def of(self, chain: Chain) -> ChainHealth:
         """It needs no quorum, and waits for no node longer than a moment."""

@@ -8,7 +8,7 @@ from wayseal import Recorder
 from wayseal_lab.demo.route import Route
 from wayseal_protocol.errors import Refused
 
-_PRODUCERS = {"dashcam": "video"}
+_PRODUCERS = {"dashcam": "video", "cabin": "vision"}
 """By the module of this package that feeds it: the extra that it needs."""
 _LACKS = {"no-weights": "its weights cannot be downloaded"}
 
