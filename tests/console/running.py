@@ -24,8 +24,8 @@ class Console:
             self.root = self.origin + re.search(r'href="(/[0-9a-f]{32})/', await response.text())[1]
         return self
 
-    async def open_in(self, page):
-        await page.goto(self.link)
+    async def open_in(self, page, by_way_of=None):
+        await page.goto(by_way_of or self.link)
         await page.wait_for_selector("aside")
         self.root = "/".join(page.url.split("/")[:4])
         return self

@@ -19,6 +19,7 @@ async def test_the_link_works_once_and_a_session_takes_both_the_cookie_and_the_p
         for guess in ("/", "/enter/" + "0" * 64, "/enter/%C3%A9", "/x/platform/orders"):
             assert await status(stranger, "GET", console.origin + guess) == 403
         assert await status(stranger, "HEAD", console.link) == 403
+        assert await status(stranger, "GET", console.link, headers={"Sec-Purpose": "prefetch"}) == 403
         await console.enter()
         assert await status(stranger, "GET", console.link) == 403
         (cookie,) = console.http.cookie_jar
@@ -69,9 +70,13 @@ async def neighbour(html, cookies):
             await runner.cleanup()
 
 
-async def test_a_page_on_another_port_gets_no_cookie_and_cannot_act_even_if_it_knows_the_path(cluster, order, page):
+async def test_a_page_on_another_port_gets_no_cookie_and_cannot_act_even_if_it_knows_the_path(
+    cluster, order, page, tmp_path
+):
     async with console_of(cluster, "platform") as console, cluster.connect("platform") as platform:
-        await console.open_in(page)
+        # As a desktop's browser is sent there.
+        (file := tmp_path / "open.html").write_text(f'<meta http-equiv="refresh" content="0; url={console.link}">')
+        await console.open_in(page, file.as_uri())
         close, cookies = f"{console.root}/platform/orders/{order}/close", {}
         async with neighbour(f'<form method="post" action="{close}"><button>Go</button></form>', cookies) as address:
             await page.goto(address)

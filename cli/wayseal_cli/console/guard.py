@@ -51,8 +51,10 @@ class Guard:
         if request.headers.get("Host") != self._host:
             raise Refused("wrong-host", f"the console answers only at {self._origin}")
 
-    def enter(self, token: str, response: web.Response) -> None:
-        if not _same(token, self._token):
+    def enter(self, request: web.Request, response: web.Response) -> None:
+        if "Sec-Purpose" in request.headers:
+            raise Refused("prefetch", "a browser's look ahead must not use the link up")
+        if not _same(request.match_info["token"], self._token):
             raise Refused("bad-token", "this is not the console's link; copy the whole of it from the terminal")
         if self._is_open:
             raise Refused(

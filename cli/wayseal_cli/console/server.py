@@ -75,7 +75,7 @@ class _Console:
     async def _enter(self, request: web.Request) -> web.Response:
         # A redirect would count as coming from wherever the link was clicked, and so would go without the cookie.
         go = f"{self._guard.root}/{next(iter(self._seats))}/{self._first_page}"
-        self._guard.enter(request.match_info["token"], response := _outside("opening the console", go=go))
+        self._guard.enter(request, response := _outside("opening the console", go=go))
         return response
 
     async def _visit(self, view: View, request: web.Request) -> web.StreamResponse:

@@ -10,7 +10,7 @@ from wayseal_protocol.errors import Refused
 
 _PRODUCERS = {"dashcam": "video", "cabin": "vision"}
 """By the module of this package that feeds it: the extra that it needs."""
-_LACKS = {"no-weights": "its weights cannot be downloaded"}
+_LACKS = {"no-weights": "its weights cannot be had"}
 
 
 def produce(recorder: Recorder, route: Route, folder: Path, stop: Event) -> dict[str, str]:
