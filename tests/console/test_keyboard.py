@@ -147,6 +147,6 @@ async def test_a_researcher_stops_nodes_cuts_links_and_sees_each_election(new_cl
         await expect(page.locator(".link.cut")).to_have_count(2)
         await elected_instead_of(cut_off := (await page.inner_text("#faults code")).split()[1])
         await press(page, button(page, "Heal"))
-        await expect(page.locator(f"#lab-{cut_off} td.notary")).to_contain_text(re.compile("(follower|leader) term"))
+        await expect(page.locator(f"#lab-{cut_off} td.notary")).to_contain_text(re.compile(r"(follower|leader)\s+term"))
         await expect(page.locator(".link.cut")).to_have_count(0)
     await expect(page.get_by_role("status")).to_contain_text("the console has stopped")
