@@ -6,7 +6,7 @@ import pytest
 
 from tests.clusters import stream_of
 from wayseal import Refused
-from wayseal.browse import blocks
+from wayseal.browse import blocks, evidence
 from wayseal.browse import incident as incidents
 from wayseal.browse.evidence import PAGE_BATCHES, Wanted, latest, search
 from wayseal.browse.examining import Examiner
@@ -76,6 +76,23 @@ async def test_pages_skip_and_repeat_nothing_and_none_reads_more_than_a_page(new
         listed = await every_page(lambda cursor: blocks.transactions(admin.ledger, "notary", cursor))
         assert {id.hex() for id in many + few} < {each.id for each in listed}
         assert len(listed) == transactions_of(await admin.ledger.status("notary", "node-1"))
+
+
+async def test_a_search_that_runs_out_of_time_goes_on_through_more_than_a_page_of_orders(new_cluster, monkeypatch):
+    monkeypatch.setattr(evidence, "_SEARCH_S", 0)
+    cluster = await new_cluster(nodes=1)
+    async with (
+        cluster.connect("enterprise") as enterprise,
+        cluster.connect("platform") as platform,
+        cluster.connect("vehicle-1") as vehicle,
+    ):
+        asked = await asyncio.gather(*(enterprise.orders.request(platform="platform") for _ in range(PAGE_ROWS + 3)))
+        orders, written = sorted(each.id for each in asked), []
+        for at in (0, 31, 32, PAGE_ROWS - 1, PAGE_ROWS, -1):
+            await platform.orders.accept(orders[at], ["vehicle-1"])
+            written += await write(vehicle, orders[at], [("a", 0)])
+        assert ids((await search(enterprise.parts, Wanted())).rows) == written[:2]
+        assert ids(await every_page(lambda cursor: search(enterprise.parts, Wanted(), cursor))) == written
 
 
 async def test_requests_are_listed_newest_first_to_their_asker_and_the_orders_staff_alone(cluster, order):

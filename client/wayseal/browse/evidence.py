@@ -1,5 +1,6 @@
 """Finding batches: the newest of an order, or by vehicle, kind and claimed time."""
 
+import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -16,8 +17,8 @@ from wayseal_protocol.transaction import read_header
 from wayseal_protocol.wire import Count
 
 PAGE_BATCHES = 25
-_MAX_QUERIES = 32
-"""For one page of a search. If they find too little, the page is short and its cursor goes on from there."""
+_LEAST_QUERIES, _SEARCH_S = 32, 2.0
+"""A search that has made so many queries and taken so long gives a short page, whose cursor goes on from there."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ async def search(parts: Parts, wanted: Wanted, cursor: str = "", size: int = PAG
     """The batches that overlap the window, order by order and then by claimed time."""
     place, found, queries = read_cursor(cursor, _Place, _Place()), list[Found](), 0
     filters = (wanted.vehicle, wanted.kind, wanted.since_ms, wanted.until_ms)
+    deadline = time.monotonic() + _SEARCH_S
     while True:
         if wanted.order:
             ids, more_orders = [wanted.order], None
@@ -68,7 +70,7 @@ async def search(parts: Parts, wanted: Wanted, cursor: str = "", size: int = PAG
             if id != place.order:
                 place = _Place(place.orders_cursor, id)
             while True:
-                if len(found) == size or queries == _MAX_QUERIES:
+                if len(found) == size or (queries >= _LEAST_QUERIES and time.monotonic() >= deadline):
                     return Paged(found, write_cursor(place))
                 batches, following = await parts.search.page(id, *filters, place.cursor)
                 fresh, room, queries = [b for b in batches if _rank(b) > place.after], size - len(found), queries + 1
