@@ -85,10 +85,13 @@ class Leader(Generic[T]):
 
     def beat(self, *, wants_reply: bool = True) -> None:
         self._round += wants_reply
-        commit = self._log.mark(self._log.commit)
-        for name, progress in self.followers.items():
-            round = self._round if wants_reply else 0
-            self._send(name, Heartbeat(self._term, commit, round, progress.life, progress.needed))
+        for name in self.followers:
+            self._send(name, self.heartbeat(name, self._round if wants_reply else 0))
+
+    def heartbeat(self, name: str, round: int = 0) -> Heartbeat:
+        """With no round, it only tells a follower what is committed."""
+        progress = self.followers[name]
+        return Heartbeat(self._term, self._log.mark(self._log.commit), round, progress.life, progress.needed)
 
     def _probe_stalled(self) -> None:
         """An empty append queues behind the real ones: a slow follower accepts it, and one that lost some cannot."""

@@ -1,6 +1,7 @@
 """Storage keys as bytes that sort like the keys, and of which no whole key is a prefix of an unrelated one."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 KeyPart = str | bytes | int
 
@@ -8,17 +9,18 @@ _BYTES, _TEXT, _INTEGER = b"\x01", b"\x02", b"\x03"
 _INTEGER_OFFSET = 1 << 63
 
 
+@lru_cache(maxsize=8192, typed=True)
+def _encode_part(part: KeyPart) -> bytes:
+    """Cached, since most parts name the same few orders, vehicles and streams."""
+    if isinstance(part, int):
+        return _INTEGER + (part + _INTEGER_OFFSET).to_bytes(8)
+    tag, data = (_TEXT, part.encode()) if isinstance(part, str) else (_BYTES, part)
+    return b"%b%b\x00\x00" % (tag, data.replace(b"\x00", b"\x00\xff"))
+
+
 def encode_key(parts: Iterable[KeyPart]) -> bytes:
     """Integers must fit 64 bits with sign."""
-    key = b""
-    for part in parts:
-        if isinstance(part, str):
-            key += b"%b%b\x00\x00" % (_TEXT, part.encode().replace(b"\x00", b"\x00\xff"))
-        elif isinstance(part, int):
-            key += _INTEGER + (part + _INTEGER_OFFSET).to_bytes(8)
-        else:
-            key += b"%b%b\x00\x00" % (_BYTES, part.replace(b"\x00", b"\x00\xff"))
-    return key
+    return b"".join(map(_encode_part, parts))
 
 
 def decode_key(key: bytes) -> tuple[KeyPart, ...]:

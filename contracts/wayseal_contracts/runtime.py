@@ -14,6 +14,8 @@ from wayseal_protocol.transaction import Header, Transaction
 from wayseal_protocol.wire import Chain, encode
 
 _NO_RESULT = encode(None)
+_OWN_ERRORS = (Refused, Unavailable, Unproved)
+"""Only these are a call's own. Any other, such as damage to the store, is this host's and must stop it."""
 
 
 def write_genesis(state: State, genesis: SignedCharter, chain: Chain) -> None:
@@ -34,7 +36,7 @@ def _find_any_function(state: State, chain: Chain, contract: str, name: str) -> 
     return find_function(chain, contract, name)
 
 
-def _run(call: Call, transaction: Transaction, header: Header) -> Outcome:
+def _called(call: Call, transaction: Transaction, header: Header) -> Function:
     state = call.state
     if (size := len(transaction.header)) > MAX_CALL_BYTES and call.signer.role != "node":
         raise Refused("too-large", f"the header has {size:,} bytes; the limit is {MAX_CALL_BYTES:,}")
@@ -47,7 +49,11 @@ def _run(call: Call, transaction: Transaction, header: Header) -> Outcome:
     ):
         wanted = {"none": "no payload", "inline": "an inline payload", "any": "a payload"}[function.payload]
         raise Refused("bad-payload", f"{header.contract}.{header.function} takes {wanted}")
-    result = function.invoke(call, header.arguments)
+    return function
+
+
+def _run(call: Call, transaction: Transaction, header: Header) -> Outcome:
+    state, result = call.state, _called(call, transaction, header).invoke(call, header.arguments)
     links = tuple([topics.next_link(state, topic) for topic in call.topics])
     return Outcome("", result, tuple(call.events), links, call.gas)
 
@@ -65,8 +71,7 @@ def execute(
     try:
         call = Call(state, block, register.identify(state, header.signer), id, position, header.payload)
         outcome = _run(call, transaction, header)
-    except (Refused, Unavailable, Unproved) as error:
-        # Only these are the call's own. Any other, such as damage to the store, is this host's and must stop it.
+    except _OWN_ERRORS as error:
         state.roll_back(savepoint)
         outcome, failure = Outcome(error.code, _NO_RESULT, (), (), call.gas if call else 0), error
     leaf = encode(TransactionLeaf(transaction.header, transaction.signature, block.height, block.time_ms, outcome))
@@ -74,6 +79,23 @@ def execute(
     for link in outcome.links:
         topics.append(state, link, position, digest)
     return outcome, leaf, digest, failure
+
+
+def try_out(
+    state: State, block: Block, transaction: Transaction, header: Header, id: bytes, position: int
+) -> tuple[int, WaysealError | None]:
+    """The gas that `execute` would use, and why it would fail. A function that has a `check` is not run."""
+    builtin = BUILT_IN[header.contract].functions.get(header.function) if header.contract in BUILT_IN else None
+    if builtin is None or builtin.check is None:
+        outcome, _, _, failure = execute(state, block, transaction, header, id, position)
+        return outcome.gas, failure
+    try:
+        call = Call(state, block, register.identify(state, header.signer), id, position, header.payload)
+        _called(call, transaction, header)
+        builtin.check(call, header.arguments)
+    except _OWN_ERRORS as error:
+        return 0, error
+    return 0, None
 
 
 def view(state: State, block: Block, reader: Identity, contract: str, name: str, arguments: bytes) -> bytes:

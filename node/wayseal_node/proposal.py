@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from wayseal_consensus.messages import Entry
 from wayseal_protocol.transaction import Transaction
-from wayseal_protocol.wire import TimeMs, Wire
+from wayseal_protocol.wire import Chain, TimeMs, Wire
 
 EPOCH_SHIFT = 40
 """An epoch's Raft terms start at its number shifted by this, above all of the epoch before."""
@@ -23,3 +23,8 @@ BlockEntry = Entry[Proposal]
 
 def weight_of(transactions: Iterable[Transaction]) -> int:
     return sum([TRANSACTION_WEIGHT + len(each.header) + len(each.payload or b"") for each in transactions])
+
+
+def are_light(chain: Chain, transactions: Iterable[Transaction]) -> bool:
+    """Whether executing them is sure to be quick: a member's contract takes no payload, so none is called."""
+    return chain == "notary" and all([each.payload for each in transactions])

@@ -1,6 +1,7 @@
 """A node set, and the range of a chain's tree that it signs."""
 
 from collections.abc import Container
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
@@ -79,6 +80,12 @@ class Proved(NamedTuple):
     cosigned: Cosigned
 
 
+@lru_cache(maxsize=64)
+def _verified_by(network: bytes, chain: Chain, nodes: NodeSet, start: int) -> dict[bytes, Cosigned]:
+    """The last notes that an era was found to have signed. A process with many clients checks each one once."""
+    return {}
+
+
 class Era:
     """The time of one node set. It signs the tree sizes above `start`, up to the next era's `start`."""
 
@@ -97,7 +104,7 @@ class Era:
         self._keys = {
             (key.name, key.id): (name, key) for keys in (self.logs, self.witnesses) for name, key in keys.items()
         }
-        self._verified: dict[bytes, Cosigned] = {}
+        self._verified = _verified_by(network, chain, nodes, start)
 
     @classmethod
     def after(cls, network: bytes, chain: Chain, recovery: Recovery) -> "Era":

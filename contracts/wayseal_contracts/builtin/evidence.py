@@ -53,13 +53,29 @@ def _require_writer(call: Call, order: str) -> None:
     raise Refused("not-assigned", f"{call.signer.name} is not assigned to order {order}")
 
 
-def _file(call: Call, vehicle: str, batch: Batch, earlier: Sequence[bytes] = ()) -> int:
-    """Index a batch and chain it to its order. Returns the time of its anchor."""
-    state, order, position, payload = call.state, batch.order, call.position, call.payload
+def _span_ms(batch: Batch) -> int:
     span_ms = batch.end_ms - batch.start_ms
     if span_ms < 0 or (span_ms > MAX_BATCH_SPAN_MS and batch.count > 1):
         raise Refused("bad-span", f"a batch of several records spans 0 to {MAX_BATCH_SPAN_MS:,} ms, not {span_ms:,}")
-    if span_ms and span_ms > (_widest_ms.get(state, order) or 0):
+    return span_ms
+
+
+def _require_not_handed_in(call: Call) -> None:
+    if _hand_ins.get(call.state, call.transaction):
+        raise Refused("handed-in", "the batch has been handed in")
+
+
+def _check_submit(call: Call, batch: Batch) -> None:
+    _require_writer(call, batch.order)
+    _span_ms(batch)
+    payloads.require_not_erased(call, batch.order)
+    _require_not_handed_in(call)
+
+
+def _file(call: Call, vehicle: str, batch: Batch, earlier: Sequence[bytes] = ()) -> int:
+    """Index a batch and chain it to its order. Returns the time of its anchor."""
+    state, order, position, payload = call.state, batch.order, call.position, call.payload
+    if (span_ms := _span_ms(batch)) and span_ms > (_widest_ms.get(state, order) or 0):
         _widest_ms.set(state, (order,), span_ms)
     row = (position, batch.start_ms, batch.end_ms, batch.kind)
     for facet in (_facet(None, None), _facet(vehicle, None), _facet(None, batch.kind)):
@@ -71,15 +87,15 @@ def _file(call: Call, vehicle: str, batch: Batch, earlier: Sequence[bytes] = ())
     return call.block.checkpoint_time_ms(batch.anchor_size, batch.anchor_root)
 
 
-@contract.export("notary", payload="any")
+@contract.export("notary", payload="any", check=_check_submit)
 def submit(call: Call, batch: Batch) -> Accepted:
     vehicle = call.signer.name
     _require_writer(call, batch.order)
     after_ms = _file(call, vehicle, batch)
     rival = streams.place(call, vehicle, call.transaction, batch)
     # A batch that was handed in already has a place, so only one that finds a rival can be such a batch.
-    if rival and _hand_ins.get(call.state, call.transaction):
-        raise Refused("handed-in", "the batch has been handed in")
+    if rival:
+        _require_not_handed_in(call)
     return Accepted(vehicle, after_ms, rival)
 
 

@@ -27,10 +27,14 @@ uploads = Table("payloads", "upload", Upload)
 """By the id of the transaction that names the payload."""
 
 
-def expect(call: Call, order: str) -> None:
-    """Every function that takes a payload for an order calls this."""
+def require_not_erased(call: Call, order: str) -> None:
     if register.is_erased(call.state, order, call.transaction):
         raise Refused("erased", f"the payloads of order {order}, or this one, have been erased")
+
+
+def expect(call: Call, order: str) -> None:
+    """Every function that takes a payload for an order calls this."""
+    require_not_erased(call, order)
     if call.payload and not call.payload.inline:
         uploads.set(call.state, (call.transaction,), Upload(order, call.position))
 

@@ -36,7 +36,7 @@ erasures = Table("register", "erasure", Erasure)
 holds = Table("register", "hold", Hold)
 """By order and organisation."""
 _erased = Table("register", "erased", bool)
-"""By order and batch id, which is empty for the whole order."""
+"""By order and batch id, which is empty for the whole order. By order alone: whether it has any such row."""
 
 
 def identify(state: State, key: bytes) -> Identity:
@@ -57,7 +57,9 @@ def require(row: T | None, kind: str, id: str) -> T:
 
 
 def is_erased(state: State, order: str, transaction: bytes) -> bool:
-    return bool(_erased.get(state, order, b"") or _erased.get(state, order, transaction))
+    return bool(
+        _erased.get(state, order) and (_erased.get(state, order, b"") or _erased.get(state, order, transaction))
+    )
 
 
 def party_names(identity: Identity) -> list[str]:
@@ -115,6 +117,7 @@ def apply(call: Call, fact: Fact) -> None:
             row = ("retention", fact.order, "erasure", fact.id)
             erasures.set(state, (fact.id,), fact)
             if fact.status == "erased":
+                _erased.set(state, (fact.order,), True)
                 _erased.set(state, (fact.order, fact.batch), True)
                 call.emit("payloads", "erased", (fact.order, fact.batch))
             call.link(order_topic(fact.order))

@@ -3,14 +3,13 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from statistics import median
 
 from wayseal import Client, Refused, Unproved
 from wayseal_contracts.testing import Sandbox
 from wayseal_lab.bench.costly import COSTLY, SINK
+from wayseal_lab.bench.meter import Figure
 from wayseal_lab.cluster import Cluster, temporary_cluster
 from wayseal_lab.founding import ORGANISATIONS
 from wayseal_protocol.deployment import Deployment
@@ -46,19 +45,6 @@ def compute(steps: int) -> int:
         else:
             total = (total * 31 + step) % 1_000_003
     return total
-
-
-@dataclass(frozen=True)
-class ContractSpeeds:
-    vm_calls_per_s: float
-    """A counter with an event, by the CPU time of one thread."""
-    compute_times_cpython: float
-    cluster_calls_per_s: float
-    """The same counter. Each call is signed, and its receipt verified."""
-    cluster_calls: int
-    costliest_ms: float
-    """The CPU time in which the slowest of the costly programs uses up the default gas of a call."""
-    costliest: str
 
 
 def _check(what: str, found: object, expected: object) -> None:
@@ -136,13 +122,13 @@ async def cluster_calls(cluster: Cluster, seconds: float) -> tuple[float, int]:
     return round((len(totals) - warm_up) / elapsed, 1), len(totals) - warm_up
 
 
-async def run_contracts(nodes: int, seconds: float, on_start: Callable[[str], None]) -> ContractSpeeds:
-    on_start("contract calls in the VM")
-    in_vm = vm_calls_per_s(seconds)
-    on_start("a contract's compute loop")
-    ratio = compute_times_cpython(seconds)
-    on_start("the costliest contracts")
-    slowest = costliest()
-    on_start("contract calls through a cluster")
+async def run_contracts(nodes: int, seconds: float) -> list[Figure]:
+    in_vm, ratio, (slowest_ms, slowest) = vm_calls_per_s(seconds), compute_times_cpython(seconds), costliest()
     async with temporary_cluster(nodes, 0) as cluster:
-        return ContractSpeeds(in_vm, ratio, *await cluster_calls(cluster, seconds), *slowest)
+        through_cluster, _ = await cluster_calls(cluster, seconds)
+    return [
+        Figure("vm_calls_per_s", "A counter that emits an event, in the VM", in_vm, "calls/s"),
+        Figure("cluster_calls_per_s", f"The same through {nodes} nodes", through_cluster, "calls/s"),
+        Figure("compute_times_cpython", "A compute loop", ratio, "times CPython's time"),
+        Figure("costliest_ms", f"The costliest known program ({slowest}), until out of gas", slowest_ms, "ms"),
+    ]

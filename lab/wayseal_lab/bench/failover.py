@@ -1,8 +1,8 @@
 """How long writes pause when the leader dies."""
 
 import time
-from collections.abc import Callable
 
+from wayseal_lab.bench.meter import Figure
 from wayseal_lab.cluster import temporary_cluster
 from wayseal_protocol.errors import Refused
 
@@ -10,11 +10,10 @@ _ROUNDS = 3
 _WARM_UP_RECORDS = 20
 
 
-async def run_failover(nodes: int, on_start: Callable[[str], None]) -> dict[str, list[float]]:
+async def run_failover(nodes: int) -> list[Figure]:
     """Seconds from the fault to the next receipt. A frozen leader closes no socket, like a machine that lost power."""
     if nodes < 3:
         raise Refused("bad-count", "a cluster needs three nodes to outlive its leader")
-    on_start("failover")
     pauses: dict[str, list[float]] = {"killed": [], "frozen": []}
     async with temporary_cluster(nodes, 1) as cluster:
         order = await cluster.open_order("vehicle-1")
@@ -32,4 +31,7 @@ async def run_failover(nodes: int, on_start: Callable[[str], None]) -> dict[str,
             await leader.stop(kill=True)
             await cluster.start(leader.name)
             await cluster.agreed()
-    return pauses
+    return [
+        Figure(f"{how}_s", f"Writes resume after the leader is {how}, at worst of {_ROUNDS}", max(each), "s")
+        for how, each in pauses.items()
+    ]

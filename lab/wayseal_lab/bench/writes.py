@@ -1,100 +1,126 @@
-"""Write throughput and latency, with a read-back of what was written."""
+"""One write workload on a running cluster, with a read-back of what was written."""
 
 import asyncio
 import os
 import random
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from statistics import quantiles
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
-from wayseal import Client, Receipt, Unproved
-from wayseal_lab.cluster import Cluster, temporary_cluster
+from wayseal import Client, Receipt
+from wayseal.receipt import ProvedBatch
+from wayseal.stream import Stream
+from wayseal_lab.bench.meter import Measured, Meter, Sample, processes_of
+from wayseal_lab.bench.workloads import Workload
+from wayseal_lab.cluster import Cluster
+from wayseal_protocol.batch import Opening
+from wayseal_protocol.transaction import Transaction
 
-_READ_BACK = 32
+Presigned = tuple[bytes, Transaction, list[Opening]]
+"""A batch's id, its transaction and its records' openings."""
 
-
-@dataclass(frozen=True)
-class Workload:
-    description: str
-    vehicles: int
-    in_flight: int
-    """Calls at once for each vehicle."""
-    records: int
-    """In each call."""
-    size: int
-
-
-WORKLOADS = {
-    "sequential": Workload("one client, one 256 B record at a time", 1, 1, 1, 256),
-    "concurrent": Workload("16 vehicles, 16 submit calls in flight each", 16, 16, 1, 256),
-    "batched": Workload("submit_many of 100 records, 32 in flight", 4, 8, 100, 256),
-    "clips": Workload("1 MiB clips, 4 in flight", 4, 1, 1, 1 << 20),
-}
+_CONNECTING_AT_ONCE = 16
+_WARM_UP_RECORDS = 3
+"""By then a client has connected, has the order's key, and has moved to the leader."""
 
 
-@dataclass(frozen=True)
-class Measured:
-    records_per_s: float
-    p50_ms: float
-    p99_ms: float
-    records: int
-    read_back: int
+@asynccontextmanager
+async def writing(cluster: Cluster, vehicles: int) -> AsyncIterator[tuple[str, list[Client]]]:
+    """A new order, and its vehicles, each with a connection of its own."""
+    names = [f"vehicle-{number + 1}" for number in range(vehicles)]
+    order, slots = await cluster.open_order(*names), asyncio.Semaphore(_CONNECTING_AT_ONCE)
 
-
-async def measure(cluster: Cluster, workload: Workload, seconds: float) -> Measured:
-    names = [f"vehicle-{number + 1}" for number in range(workload.vehicles)]
-    order = await cluster.open_order(*names)
-    pool = [os.urandom(workload.size) for _ in range(max(workload.records, 8))]
-    latencies: list[float] = []
-    sample: list[tuple[Receipt, bytes]] = []
-
-    async def write(vehicle: Client, deadline: float) -> None:
-        data, many = random.choice(pool), pool[: workload.records]
-        while True:
-            start = time.perf_counter()
-            if workload.records == 1:
-                receipt = await vehicle.submit(order, data)
-            else:
-                receipt, data = (await vehicle.submit_many(order, many))[-1], many[-1]
-            end = time.perf_counter()
-            latencies.append(end - start)
-            # Reservoir sampling: each call is as likely as any other to be read back.
-            if (slot := int(random.random() * len(latencies))) < _READ_BACK:
-                sample.insert(slot, (receipt, data))
-                del sample[slot + 1 : slot + 1 + (len(sample) > _READ_BACK)]
-            if end >= deadline:
-                return
-
-    async def run_for(vehicles: list[Client], seconds: float) -> float:
-        latencies.clear()
-        sample.clear()
-        start = time.perf_counter()
-        await asyncio.gather(*(write(each, start + seconds) for each in vehicles for _ in range(workload.in_flight)))
-        return time.perf_counter() - start
+    async def warm_up(client: Client) -> None:
+        async with slots:
+            for _ in range(_WARM_UP_RECORDS):
+                await client.submit(order, b"warm-up")
 
     async with AsyncExitStack() as stack:
-        vehicles = [await stack.enter_async_context(cluster.connect(name)) for name in names]
-        await run_for(vehicles, seconds / 10)
-        elapsed = await run_for(vehicles, seconds)
-    async with cluster.connect("enterprise") as enterprise:
-        for receipt, data in sample:
-            if await enterprise.fetch(receipt.record) != data:
-                raise Unproved("altered", f"record {receipt.record} did not come back as it was written")
-    cuts = quantiles(latencies * (1 if len(latencies) > 1 else 2), n=100, method="inclusive")
-    records = len(latencies) * workload.records
-    return Measured(
-        round(records / elapsed, 1), round(cuts[49] * 1e3, 2), round(cuts[98] * 1e3, 2), records, len(sample)
-    )
+        clients = [await stack.enter_async_context(cluster.connect(name)) for name in names]
+        await asyncio.gather(*map(warm_up, clients))
+        yield order, clients
 
 
-async def run_writes(
-    names: Sequence[str], nodes: int, seconds: float, on_start: Callable[[str], None]
-) -> dict[str, Measured]:
-    results = {}
-    async with temporary_cluster(nodes, max(WORKLOADS[name].vehicles for name in names)) as cluster:
-        for name in names:
-            on_start(name)
-            results[name] = await measure(cluster, WORKLOADS[name], seconds)
-    return results
+class Presigner:
+    """A vehicle's batches, cut by the caller and not by the SDK, as a recorder's are."""
+
+    def __init__(self, client: Client, order: str, order_key: bytes) -> None:
+        self._ledger = client.ledger
+        self._stream = Stream(client.ledger.network, client.profile.signer, order, order_key)
+
+    def sign(self, records: list[bytes]) -> Presigned:
+        now_ms = time.time_ns() // 1_000_000
+        sealed = self._stream.seal([(data, now_ms, "") for data in records])
+        return (*self._stream.sign(sealed, "telemetry", self._ledger.anchor), sealed.openings)
+
+    async def send(self, signed: Presigned) -> Receipt:
+        """The receipt of the batch's last record."""
+        id, transaction, openings = signed
+        proved = await self._ledger.submit("notary", transaction)
+        return Receipt(ProvedBatch(id, proved, openings, self._ledger.trust), len(openings) - 1)
+
+
+async def presigners(order: str, clients: list[Client]) -> list[Presigner]:
+    key = (await clients[0].orders.get(order)).public_key
+    return [Presigner(client, order, key) for client in clients]
+
+
+class Load:
+    def __init__(self, cluster: Cluster, workload: Workload, order: str, clients: list[Client]) -> None:
+        self._cluster = cluster
+        self._workload = workload
+        self._order = order
+        self._clients = clients
+        self._pool = [os.urandom(workload.size) for _ in range(max(workload.records, 8))]
+
+    async def measure(self, seconds: float) -> Measured:
+        latencies, sample = list[float](), Sample()
+        run = self._run_presigned if self._workload.is_signed_beforehand else self._run_live
+        measured = (await run(seconds, latencies, sample)).read(latencies, self._workload.records)
+        return replace(measured, read_back=len(await sample.read_back(self._cluster)))
+
+    async def _run_live(self, seconds: float, latencies: list[float], sample: Sample) -> Meter:
+        order, many, clock = self._order, self._pool[: self._workload.records], time.perf_counter
+
+        async def write(vehicle: Client, deadline: float) -> None:
+            data, start = random.choice(self._pool) if len(many) == 1 else many[-1], clock()
+            while True:
+                receipt = (
+                    await vehicle.submit(order, data)
+                    if len(many) == 1
+                    else (await vehicle.submit_many(order, many))[-1]
+                )
+                end = clock()
+                latencies.append(end - start)
+                sample.offer(receipt, data)
+                if (start := end) >= deadline:
+                    return
+
+        meter, lanes = Meter(processes_of(self._cluster)), self._clients * self._workload.in_flight
+        await asyncio.gather(*(write(vehicle, meter.start + seconds) for vehicle in lanes))
+        return meter
+
+    async def _run_presigned(self, seconds: float, latencies: list[float], sample: Sample) -> Meter:
+        count = max(1, round(seconds * self._workload.calls_per_s / len(self._clients)))
+
+        async def write(vehicle: Presigner, queue: list[tuple[Presigned, bytes]]) -> None:
+            for signed, data in queue:
+                start = time.perf_counter()
+                receipt = await vehicle.send(signed)
+                latencies.append(time.perf_counter() - start)
+                sample.offer(receipt, data)
+
+        queues = []
+        for vehicle in await presigners(self._order, self._clients):
+            queues.append((vehicle, [(vehicle.sign([data]), data) for data in random.choices(self._pool, k=count)]))
+            await asyncio.sleep(0)
+        meter = Meter(processes_of(self._cluster))
+        await asyncio.gather(*(write(*each) for each in queues))
+        return meter
+
+
+@asynccontextmanager
+async def loading(cluster: Cluster, workload: Workload) -> AsyncIterator[Load]:
+    async with writing(cluster, workload.vehicles) as (order, clients):
+        yield Load(cluster, workload, order, clients)

@@ -162,7 +162,7 @@ class Process:
         self._sim.referee.sent(self, peer, message)
         self._sim.network.send(self.name, peer, message)
 
-    def run(self, job: Callable[[], T], then: Callable[[T], None]) -> None:
+    def run(self, job: Callable[[], T], then: Callable[[T], None], light: bool = False) -> None:
         self._jobs.append((job, then))
         if len(self._jobs) == 1:
             self._work_later()

@@ -2,10 +2,13 @@
 
 The leader signs its newest block as the log and asks the other voters to cosign. With enough answers it publishes
 the checkpoint. One round is open at a time, so under load each covers all the blocks that came during the last.
+
+The first round of each tick involves every node. Further ones ask only as many voters as are needed, and go at once
+only to the nodes where someone is waiting. The next tick asks the other voters, and tells the other nodes.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +23,8 @@ from wayseal_protocol.note import join_note, split_note
 
 _RETRY_TICKS = 200 // TICK_MS
 _REPUBLISH_TICKS = 1000 // TICK_MS
+_WAITING_TICKS = 2
+_LAGGARD_TICKS = 5000 // TICK_MS
 _MAX_OPEN = 16
 _MAX_FAILED_OPENS = 10
 _NEVER = 1 << 63
@@ -29,6 +34,9 @@ _NEVER = 1 << 63
 class _Round:
     opened: Opened
     lines: dict[str, bytes]
+    chosen: list[str] = field(default_factory=list)
+    spare: list[str] = field(default_factory=list)
+    """The voters that were asked in place of all, and those yet to be asked."""
 
 
 class _Heard(NamedTuple):
@@ -58,20 +66,51 @@ class Cosigning:
         self._failed_opens = 0
         self._opened_at = (-_RETRY_TICKS, -1)
         """The tick and the height of the last try."""
+        self._published_tick = -1
+        self._untold: set[str] = set()
+        """The followers that have not been sent the newest checkpoint."""
+        self._waiting_until: dict[str, int] = {}
+        self._lagging_until: dict[str, int] = {}
+        """A voter that was chosen and then overtaken is chosen last, so that it cannot hold up every round."""
         self._requests: dict[int, _Heard] = {}
         self._published: dict[int, _Heard] = {}
         """Both by tree size, until the ledger gets there."""
 
     def tick(self) -> None:
         self._tick += 1
-        if not self._raft.leading:
+        if not (leading := self._raft.leading):
             self._rounds.clear()
-        elif self._tick % _REPUBLISH_TICKS == 0 and self.receipted.note:
-            self._broadcast(Published(self.receipted.height, self.receipted.note))
+            self._untold.clear()
+            return
+        for round in self._rounds.values():
+            spare, round.spare = round.spare, []
+            self._ask(round, spare)
+        if self._tick % _REPUBLISH_TICKS == 0 and self.receipted.note:
+            self._untold.update(leading.followers)
+        self._tell(self._untold)
 
-    def _broadcast(self, message: Published) -> None:
-        for peer in self._raft.leading.followers if self._raft.leading else ():
-            self._host.send(peer, message)
+    def expect(self, peer: str) -> None:
+        """A follower has a caller who will want a receipt."""
+        self._waiting_until[peer] = self._tick + _WAITING_TICKS
+        if peer in self._untold:
+            self._tell([peer])
+
+    def _send_with_commit(self, peers: Iterable[str], message: CosignRequest | Published) -> None:
+        """The commit notice leaves with it, so that a follower executes the block and deals with this in one go."""
+        if leading := self._raft.leading:
+            for peer in peers:
+                if peer in leading.followers:
+                    self._host.send(peer, leading.heartbeat(peer))
+                    self._host.send(peer, message)
+
+    def _tell(self, peers: Iterable[str]) -> None:
+        if peers := sorted(peers):
+            self._untold.difference_update(peers)
+            self._send_with_commit(peers, Published(self.receipted.height, self.receipted.note))
+
+    def _ask(self, round: _Round, voters: list[str]) -> None:
+        _, block, text, log_line, _ = round.opened
+        self._send_with_commit(voters, CosignRequest(block.height, join_note(text, [log_line])))
 
     def flush(self) -> None:
         height = self._execution.queued_height
@@ -107,14 +146,14 @@ class Cosigning:
         round = self._rounds.setdefault(opened.block.size, _Round(opened, {self._raft.name: opened.own_line}))
         if len(self._rounds) > _MAX_OPEN:
             del self._rounds[min(self._rounds)]
-        # The commit notice leaves with the request, so that a follower executes and signs in one go.
-        self._raft.leading.beat(wants_reply=False)
-        for peer, message in self._raft.take_messages():
-            self._host.send(peer, message)
-        request = CosignRequest(opened.block.height, join_note(opened.text, [opened.log_line]))
-        for voter in opened.era.nodes.voters:
-            if voter not in round.lines:
-                self._host.send(voter, request)
+        followers = self._raft.leading.followers
+        voters = [voter for voter in opened.era.nodes.voters if voter not in round.lines and voter in followers]
+        if self._published_tick == self._tick:
+            voters.sort(key=lambda voter: (self._lagging_until.get(voter, 0) > self._tick, -followers[voter].match))
+            needed = opened.era.cosigners - len(round.lines)
+            round.chosen, round.spare = voters[:needed], voters[needed:]
+            voters = round.chosen
+        self._ask(round, voters)
         self._publish_if_complete(round)
 
     def _on_cosignature(self, sender: str, message: Cosignature) -> None:
@@ -131,8 +170,13 @@ class Cosigning:
             self._rounds = {size: each for size, each in self._rounds.items() if size > block.size}
             receipted = Receipted(block.height, block.size, join_note(text, [log_line, *round.lines.values()]))
             self._advance(receipted)
-            self._broadcast(Published(receipted.height, receipted.note))
-            self._host.run(partial(self._witness.keep, receipted), lambda _: self._host.on_checkpoint())
+            for voter in round.chosen:
+                if voter not in round.lines:
+                    self._lagging_until[voter] = self._tick + _LAGGARD_TICKS
+            self._untold.update(self._raft.leading.followers if self._raft.leading else ())
+            is_first, self._published_tick = self._published_tick != self._tick, self._tick
+            self._tell([peer for peer in self._untold if is_first or self._waiting_until.get(peer, 0) > self._tick])
+            self._host.run(partial(self._witness.keep, receipted), lambda _: self._host.on_checkpoint(), True)
 
     def _advance(self, receipted: Receipted) -> None:
         if receipted.size > self.receipted.size:
@@ -184,4 +228,4 @@ class Cosigning:
                     event = "fork" if result.code == "fork" else "bad_checkpoint"
                     self._host.alarm(event, peer=heard.sender, reason=result.message)
 
-        self._host.run(job, then)
+        self._host.run(job, then, not is_request)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wayseal_consensus.raft import Raft
-from wayseal_node.proposal import EPOCH_SHIFT, Proposal
+from wayseal_node.proposal import EPOCH_SHIFT, Proposal, are_light
 from wayseal_node.replica.host import Host
 from wayseal_node.store.chain import ChainStore
 from wayseal_node.store.ledger import Applied
@@ -42,7 +42,8 @@ class Execution:
         if self.queued_height == log.applied < last:
             entries = log.slice(log.applied + 1, last, _JOB_WEIGHT)
             self.queued_height += len(entries)
-            self._host.run(lambda: self._store.apply(entries), self._applied)
+            light = are_light(self.era.chain, [each for entry in entries for each in entry.data.transactions])
+            self._host.run(lambda: self._store.apply(entries), self._applied, light)
 
     def _applied(self, blocks: list[Applied]) -> None:
         # Only one such job runs at a time, so the ledger stands still while these are read.

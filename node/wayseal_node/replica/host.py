@@ -20,8 +20,11 @@ class Host(Protocol):
     def send(self, peer: str, message: Message) -> None:
         """May lose the message."""
 
-    def run(self, job: Callable[[], T], then: Callable[[T], None]) -> None:
-        """Run jobs on the store one at a time, in order, and hand each result back. If one raises, drop the replica."""
+    def run(self, job: Callable[[], T], then: Callable[[T], None], light: bool = False) -> None:
+        """Run jobs on the store one at a time, in order, and hand each result back. If one raises, drop the replica.
+
+        A `light` job waits for no sync and runs no member's contract.
+        """
 
     def may_lead(self, peer: str) -> bool:
         """Whether the newest charter that the host knows of, which may be ahead of the ledger, gives `peer` a vote."""

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Literal
 
 from wayseal_consensus.raft import Raft
-from wayseal_node.proposal import Proposal, weight_of
+from wayseal_node.proposal import Proposal, are_light, weight_of
 from wayseal_node.replica.barriers import LEADERLESS_TICKS, Barriers, no_leader
 from wayseal_node.replica.execution import Execution
 from wayseal_node.replica.host import TICK_MS, Host
@@ -199,10 +199,11 @@ class Intake:
         self._examining = True
         offers = [(each.offer, bool(raft.leading or each.declines)) for each in batch]
         job = partial(self._examine, offers, self._host.now_ms())
-        self._host.run(job, partial(self._examined, batch, self._leader))
+        light = are_light(self._ledger.chain, [each.offer.transaction for each in batch])
+        self._host.run(job, partial(self._examined, batch, self._leader), light)
 
     def _examine(self, offers: list[tuple[Offer, bool]], time_ms: int) -> list[_Finding]:
-        """On the store's thread. Each offer comes with whether to try it out if it is new."""
+        """A job on the store. Each offer comes with whether to try it out if it is new."""
         ledger, findings, new = self._ledger, list[_Finding](), []
         for at, (offer, try_out) in enumerate(offers):
             position = ledger.position(offer.id)

@@ -30,6 +30,7 @@ _PROBE_TICKS = 5000 // TICK_MS
 _MAX_LOG_WEIGHT = 64 << 20
 _MAX_TERM_LEAD = 1000
 _FROM_A_VOTER = (messages.Append, messages.Heartbeat, messages.VoteRequest, messages.ReadReply, messages.Invite)
+_FOR_A_CALLER = (Forward, messages.ReadRequest)
 
 
 class Replica:
@@ -80,6 +81,8 @@ class Replica:
     def receive(self, sender: str, message: Message) -> None:
         if self._shunned and self._shunned.get(sender, 0) > self._tick:
             return
+        if isinstance(message, _FOR_A_CALLER):
+            self.cosigning.expect(sender)
         if isinstance(message, messages.Message):
             if self._is_acceptable(sender, message):
                 self.raft.receive(sender, message)

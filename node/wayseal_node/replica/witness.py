@@ -1,4 +1,4 @@
-"""The rules for signing a checkpoint. These run on the store's thread, after the blocks that they sign."""
+"""The rules for signing a checkpoint. These run as jobs on the store, after the blocks that they sign."""
 
 from hashlib import sha256
 from typing import NamedTuple

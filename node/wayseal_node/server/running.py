@@ -36,6 +36,10 @@ T = TypeVar("T")
 CHECKPOINT, LEADER, WANTED = ("checkpoint",), ("leader",), ("wanted",)
 """What can be watched, beside any topic's name."""
 
+_TICK_S = TICK_MS / 1000
+_PHASE_S = random.random() * _TICK_S
+"""Both chains tick together, so that an idle node wakes half as often. Nodes on one machine do not."""
+
 
 class Backlog(NamedTuple):
     missing: int
@@ -88,8 +92,8 @@ class RunningChain:
     def send(self, peer: str, message: Message) -> None:
         self._peers.send(peer, self.chain, message)
 
-    def run(self, job: Callable[[], T], then: Callable[[T], None]) -> None:
-        self._worker.run(job, partial(self.step, then))
+    def run(self, job: Callable[[], T], then: Callable[[T], None], light: bool = False) -> None:
+        self._worker.run(job, partial(self.step, then), light)
 
     def may_lead(self, peer: str) -> bool:
         return peer in self._standing.trust.charter.voting(self.chain)
@@ -163,7 +167,8 @@ class RunningChain:
     def _tick(self) -> None:
         # Counted from now, so that after a pause of this process its peers' messages are read before any timeout.
         if self.is_open:
-            self._loop.call_later(TICK_MS / 1000, self._tick)
+            past_s = (time.monotonic() - _PHASE_S + _TICK_S / 2) % _TICK_S - _TICK_S / 2
+            self._loop.call_later(_TICK_S - past_s, self._tick)
             self.step(self.replica.tick)
 
     def fail(self, error: BaseException) -> None:
@@ -234,7 +239,7 @@ class RunningChain:
                 self._note_wanted(min(wanted))
             reply(result)
 
-        write = partial(self.store.ledger.database.write, rows, sync=sync)
+        write = partial(self.store.ledger.change, rows, sync=sync)
         await self._call(lambda reply: self.run(write, partial(written, reply)))
 
     async def read(self, job: Callable[[Reader], T]) -> T:

@@ -1,37 +1,88 @@
-"""A thread that runs blocking jobs in order, and hands each result back to the event loop."""
+"""Runs a store's jobs one at a time, in order, and hands each result back on the event loop.
+
+A job goes to a thread, so that heartbeats go on while it waits for the disk. But passing a job there and back, and
+sharing the interpreter's lock meanwhile, costs more than a light job itself. So a light one runs on the loop, unless
+some job has lately been slow.
+"""
 
 import asyncio
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_Job = tuple[Callable[[], Any], Callable[[Any], None], bool]
+
+_SLOW_S = 0.2
+_WARY_S = 10.0
 
 
 class Worker:
-    """An executor costs two futures and a lock for each job. A write waits for six jobs, so this costs none."""
-
     def __init__(self, name: str, on_error: Callable[[BaseException], None]) -> None:
         self._loop = asyncio.get_running_loop()
         self._on_error = on_error
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], Callable[[Any], None]] | None] = SimpleQueue()
+        self._waiting: deque[_Job] = deque()
+        self._is_busy = False
+        """A job is on the thread, or the loop is about to look for the next. It stays set once a job has raised."""
+        self._wary_until = 0.0
+        self._for_thread: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name)
         self._thread.start()
 
-    def run(self, job: Callable[[], T], then: Callable[[T], None]) -> None:
-        self._jobs.put((job, then))
+    def run(self, job: Callable[[], T], then: Callable[[T], None], light: bool) -> None:
+        self._waiting.append((job, then, light))
+        if not self._is_busy:
+            self._is_busy = True
+            # On the loop's next turn, so that the messages of this one leave first.
+            self._loop.call_soon(self._advance)
+
+    def _timed(self, job: Callable[[], T]) -> T:
+        start = time.monotonic()
+        result = job()
+        if (end := time.monotonic()) - start > _SLOW_S:
+            self._wary_until = end + _WARY_S
+        return result
+
+    def _advance(self) -> None:
+        while self._waiting:
+            item = job, then, light = self._waiting.popleft()
+            if not light or time.monotonic() < self._wary_until:
+                self._for_thread.put(item)
+                return
+            try:
+                result = self._timed(job)
+            except Exception as error:
+                self._fail(error)
+                return
+            then(result)
+        self._is_busy = False
 
     def _work(self) -> None:
-        while item := self._jobs.get():
+        while item := self._for_thread.get():
             try:
-                self._loop.call_soon_threadsafe(item[1], item[0]())
+                self._loop.call_soon_threadsafe(self._done, item[1], self._timed(item[0]))
             except BaseException as error:
-                # Later jobs count on this one, so none of them runs.
-                self._loop.call_soon_threadsafe(self._on_error, error)
+                self._loop.call_soon_threadsafe(self._fail, error)
                 return
+
+    def _done(self, then: Callable[[T], None], result: T) -> None:
+        then(result)
+        if self._waiting:
+            self._loop.call_soon(self._advance)
+        else:
+            self._is_busy = False
+
+    def _fail(self, error: BaseException) -> None:
+        """Later jobs count on this one, so none of them runs."""
+        self._waiting = deque(maxlen=0)
+        self._on_error(error)
 
     async def stop(self) -> None:
         """Finish the jobs already queued."""
-        self._jobs.put(None)
+        while self._waiting:
+            self._for_thread.put(self._waiting.popleft())
+        self._for_thread.put(None)
         await asyncio.to_thread(self._thread.join)

@@ -1,6 +1,6 @@
 """Block processing: from a committed proposal to leaves, state and tree, in one atomic write."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
@@ -57,7 +57,7 @@ class Offer(NamedTuple):
 
 
 class _CachedStore(ContractStore):
-    """For the writing thread only. Most transactions read the same few rows."""
+    """For the store's jobs only. Most transactions read the same few rows."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database)
@@ -101,6 +101,16 @@ class Ledger(Reader):
             runtime.write_genesis(state, genesis, chain)
             self._close_block({}, state, self._context(0, 0), 0, 0, START)
         self._read_node_set()
+        self._wanted_below = self.tip.size
+        """No payload from this position on is wanted, which spares most cosignatures a scan."""
+
+    def change(self, rows: Mapping[bytes, bytes | None], *, sync: bool = False) -> None:
+        """Write rows that are this node's own."""
+        self._wanted_below = self.tip.size
+        self.database.write(rows, sync=sync)
+
+    def wants_inline(self, start: int, stop: int) -> bool:
+        return start < self._wanted_below and super().wants_inline(start, stop)
 
     def _read_node_set(self) -> None:
         self.current_era = self.era()
@@ -134,9 +144,9 @@ class Ledger(Reader):
         state, block, gas_left = self.state(), self._next_block(time_ms), self.current_era.charter.limits.block_gas
         failures = []
         for position, offer in enumerate(offers, self.tip.size):
-            outcome, _, _, failure = runtime.execute(state, block, offer.transaction, offer.header, offer.id, position)
+            gas, failure = runtime.try_out(state, block, offer.transaction, offer.header, offer.id, position)
             failures.append(failure)
-            if (gas_left := gas_left - outcome.gas) <= 0:
+            if (gas_left := gas_left - gas) <= 0:
                 break
         return failures
 
@@ -173,6 +183,8 @@ class Ledger(Reader):
                     nodes_changed = True
                     _note_handover(writes, state, self.chain, event.name, event.data)
         self._close_block(writes, state, block, term, first, resume)
+        if wants_payloads:
+            self._wanted_below = self.tip.size
         if nodes_changed:
             self._read_node_set()
         return Applied(self.tip, recorded, deferred, _first_wanted(writes, first) if wants_payloads else None)
@@ -197,8 +209,7 @@ class Ledger(Reader):
         writes[key(schema.BLOCK, row.height)] = encode(row)
         writes[key(schema.BLOCK_END, row.size)] = row.height.to_bytes(8)
         writes[schema.TIP] = encode(Tip(schema.FORMAT, self.network, row.height, resume))
-        for state_key, value in state.writes.items():
-            writes[schema.STATE + state_key] = value
+        writes.update(zip(map(schema.STATE.__add__, state.writes), state.writes.values(), strict=True))
         # Not synced: the journal is, and a block that a power cut takes from here is executed again from there.
         self.database.write(writes)
         self._contracts.update(state.writes)
