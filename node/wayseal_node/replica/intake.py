@@ -32,7 +32,7 @@ Reply = Callable[[Proof | WaysealError], None]
 MAX_PENDING_WEIGHT = 48 << 20
 BLOCK_WEIGHT = 2 << 20
 _BLOCKS_IN_FLIGHT = 2
-"""While these are replicated, arrivals gather into the next. That is the group commit."""
+_WORTHY_WEIGHT = 256 << 10
 _FORWARD_AGAIN_TICKS = 2000 // TICK_MS
 _GIVE_UP_TICKS = 10_000 // TICK_MS
 _MAX_SNUBS = 3
@@ -171,6 +171,20 @@ class Intake:
                 pending.silences += 1
                 self._requeue(pending)
 
+    def _may_propose(self) -> bool:
+        """The group commit. A block costs as much as several transactions, so arrivals gather while one is under way.
+
+        They wait for its receipt, unless they are already worth a block or a tick has passed.
+        """
+        raft = self._raft
+        if not raft.accepts_proposals or raft.log.last_index - self._execution.queued_height >= _BLOCKS_IN_FLIGHT:
+            return False
+        return (
+            raft.log.last_index <= self._receipted().height
+            or next(iter(self._queue.values())).since_tick < self._tick
+            or sum([pending.weight for pending in self._queue.values()]) >= _WORTHY_WEIGHT
+        )
+
     def flush(self) -> None:
         raft = self._raft
         if self._leader != (raft.term, raft.leader):
@@ -183,9 +197,7 @@ class Intake:
                     self._requeue(pending)
         if not self._queue or self._examining or raft.leader is None:
             return
-        if raft.leading and (
-            not raft.accepts_proposals or raft.log.last_index - self._execution.queued_height >= _BLOCKS_IN_FLIGHT
-        ):
+        if raft.leading and not self._may_propose():
             return
         batch, weight = [], 0
         for pending in self._queue.values():
