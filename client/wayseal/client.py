@@ -29,9 +29,9 @@ from wayseal.recent import Recent
 from wayseal.records import Description, Record
 from wayseal.retention import Retention
 from wayseal.transfers import Progress, no_progress
-from wayseal.writer import MAX_INLINE_RECORD_BYTES, PartlySubmitted, Writer
+from wayseal.writer import MAX_INLINE_RECORD_BYTES, Writer
 from wayseal_protocol.batch import MAX_NAME_CHARACTERS
-from wayseal_protocol.errors import Refused, WaysealError
+from wayseal_protocol.errors import Refused
 from wayseal_protocol.keys import Signer
 from wayseal_protocol.tlog import write_policy
 from wayseal_protocol.wire import Bytes, Chain
@@ -100,7 +100,7 @@ class Client:
         writer = self._writers.get(order) or await self._writer(order)
         if len(data) > MAX_INLINE_RECORD_BYTES:
             return await writer.add_file(BytesIO(data), len(data), time_ms, name, kind, no_progress)
-        batch, index = writer.add((data, time_ms, name), kind)
+        batch, index = writer.add(data, time_ms, name, kind)
         return Receipt(await batch, index)
 
     async def submit_many(
@@ -113,16 +113,7 @@ class Client:
             raise Refused("bad-time", f"there are {len(datas):,} records but {len(times_ms):,} times")
         check_name(kind, "kind")
         writer = self._writers.get(order) or await self._writer(order)
-        results = await writer.add_many(
-            [(data, time_ms, "") for data, time_ms in zip(datas, times_ms, strict=True)], kind
-        )
-        receipts = [result for result in results if isinstance(result, Receipt)]
-        if len(receipts) == len(results):
-            return receipts
-        error = next(result for result in results if isinstance(result, WaysealError))
-        if not receipts:
-            raise error
-        raise PartlySubmitted(error, [result if isinstance(result, Receipt) else None for result in results])
+        return await writer.add_many(datas, times_ms, kind)
 
     async def submit_file(
         self,

@@ -6,13 +6,12 @@ from contextlib import suppress
 import aiohttp
 from msgspec import Raw
 
-from wayseal_protocol.api import Answer, Asked
+from wayseal_protocol.api import Answer, Asked, take_frame
 from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.limits import MIB
-from wayseal_protocol.wire import decode, encode
+from wayseal_protocol.wire import decode
 
 MAX_ANSWER_BYTES = 128 * MIB
-_FRAME_BYTES = MIB
 _WATCH_S = 0.15
 _ANSWER_S = 20.0
 """Longer than a node ever takes to answer or to give up."""
@@ -80,12 +79,7 @@ class Connection:
             await self._has_outbox.wait()
             self._has_outbox.clear()
             while self._outbox:
-                count = size = 0
-                while count < len(self._outbox) and size < _FRAME_BYTES:
-                    size += len(self._outbox[count].request)
-                    count += 1
-                frame = encode(self._outbox[:count])
-                del self._outbox[:count]
+                frame, _, size = take_frame(self._outbox)
                 self._unheard_bytes += size
                 await self._socket.send_bytes(frame)
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.limits import MAX_TIME_MS
@@ -13,6 +14,7 @@ _NAME = re.compile(NAME_PATTERN)
 _ID = re.compile(r"[0-9a-f]{32}")
 
 
+@lru_cache(maxsize=256)
 def check_name(name: str, what: str) -> str:
     if not _NAME.match(name):
         raise Refused(

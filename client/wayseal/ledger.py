@@ -244,10 +244,12 @@ class Ledger:
         request = View(chain, contract, function, encode(arguments))
         return await self.ask(request, bytes, lambda result: decode(result, shape, "result"))
 
-    async def status(self, chain: Chain, node: str) -> ChainStatus:
+    async def ask_only(self, node: str, request: Request, shape: type[T]) -> T:
         """That node's own word, with no failover."""
-        request = Status(chain)
-        return await self._ask(request, Raw(encode(request)), ChainStatus, lambda status: status, node)
+        return await self._ask(request, Raw(encode(request)), shape, lambda answer: answer, node)
+
+    async def status(self, chain: Chain, node: str) -> ChainStatus:
+        return await self.ask_only(node, Status(chain), ChainStatus)
 
     async def refresh_anchor(self) -> None:
         def check(status: ChainStatus) -> None:

@@ -5,6 +5,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from wayseal.files import StrPath, write_private, write_public
 from wayseal.inputs import from_ms
 from wayseal.records import Description
@@ -55,14 +57,11 @@ class ProvedBatch:
     trust: Trust
 
 
-class Receipt:
+class Receipt(Struct, frozen=True, eq=False, gc=False):
     """The verified proof that one record is on the notary chain."""
 
-    __slots__ = ("batch", "index")
-
-    def __init__(self, batch: ProvedBatch, index: int) -> None:
-        self.batch = batch
-        self.index = index
+    batch: ProvedBatch
+    index: int
 
     def __repr__(self) -> str:
         return f"Receipt(record={self.record!r})"

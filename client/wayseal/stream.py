@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from hashlib import sha256
+from itertools import chain
+from struct import iter_unpack
 from typing import BinaryIO, NamedTuple
 
 from cryptography.cobblestone import Cobblestone256Encryptor
@@ -76,12 +78,11 @@ class Stream:
 
     def seal(self, items: list[Item]) -> Sealed:
         nonce, capsule, key = self.new_key()
-        salts = os.urandom(_SALT_BYTES * len(items))
-        openings = [
-            Opening(salts[at : at + _SALT_BYTES], sha256(data).digest(), len(data), time_ms, name)
-            for at, (data, time_ms, name) in zip(range(0, len(salts), _SALT_BYTES), items, strict=True)
-        ]
-        body = encrypt(key, BODY_CONTEXT, b"".join([item[0] for item in items]))
+        datas, times_ms, names = zip(*items, strict=True)
+        salts = chain.from_iterable(iter_unpack(f"{_SALT_BYTES}s", os.urandom(_SALT_BYTES * len(items))))
+        digests = [sha256(data).digest() for data in datas]
+        openings = list(map(Opening, salts, digests, map(len, datas), times_ms, names))
+        body = encrypt(key, BODY_CONTEXT, b"".join(datas))
         return Sealed(nonce, openings, write_front(capsule, key, openings) + body)
 
     def sign(self, sealed: Sealed, kind: str, anchor: Checkpoint) -> tuple[bytes, Transaction]:

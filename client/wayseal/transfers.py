@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from wayseal.ledger import Ledger
-from wayseal_protocol.api import Find
+from wayseal_protocol.api import MAX_SMALL_PAYLOAD_BYTES, Find, SmallPayload
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Unavailable, Unproved, WaysealError
 from wayseal_protocol.leaf import order_topic
@@ -20,6 +20,7 @@ Progress = Callable[[str, int, int], None]
 """Called with a stage ("sealing", "uploading", "replicating" or "downloading"), the bytes done and the total."""
 
 PACED_BYTES = 16 * KIB
+_BYTES_OR_NONE: Any = bytes | None
 _SILENCE_S = 10.0
 _SLOWEST_REPLICATION = 1 << 20
 """Bytes a second. The wait for a quorum to hold a payload is the timeout, and its size at this rate."""
@@ -125,7 +126,11 @@ class Transfers:
 
     async def read_whole(self, chain: Chain, transaction: bytes, ref: PayloadRef) -> bytes:
         async def read(node: str) -> bytes:
-            payload = await self.read_range(node, chain, transaction, 0, ref.size)
+            payload = None
+            if ref.size <= MAX_SMALL_PAYLOAD_BYTES:
+                payload = await self._ledger.ask_only(node, SmallPayload(chain, transaction), _BYTES_OR_NONE)
+            if payload is None:
+                payload = await self.read_range(node, chain, transaction, 0, ref.size)
             if not ref.names(payload):
                 raise _altered()
             return payload

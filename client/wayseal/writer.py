@@ -4,21 +4,22 @@ import asyncio
 import os
 import select
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO, FileIO
-from itertools import chain
+from itertools import chain, repeat
 from stat import S_ISREG
 from tempfile import TemporaryFile
 from threading import Event
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from wayseal.ledger import Ledger
 from wayseal.receipt import ProvedBatch, Receipt
 from wayseal.stream import Item, Sealed, Stream, seal_file
 from wayseal.transfers import Progress, Transfers, no_progress
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
+from wayseal_protocol.heap import reuse_large_buffers
 from wayseal_protocol.limits import CHUNK_BYTES, KIB, MAX_BATCH_RECORDS, MAX_BATCH_SPAN_MS, MIB
 from wayseal_protocol.payload import PayloadRef
 
@@ -31,6 +32,9 @@ _EAGER_BATCHES = 2
 """With this many under way, a batch that is not full waits for one of them, and grows meanwhile."""
 _MAX_BATCHES = 8
 _POLL_MS = 100
+
+Placed = tuple[asyncio.Future[ProvedBatch], int]
+"""The batch that some records will be in, and the index there of the first."""
 
 
 class PartlySubmitted(WaysealError):
@@ -51,7 +55,6 @@ class _Draft:
     items: list[Item] = field(default_factory=list)
     size: int = 0
     waiters: list[asyncio.Future[ProvedBatch]] = field(default_factory=list)
-    is_full: bool = False
 
 
 class Writer:
@@ -65,84 +68,79 @@ class Writer:
         self._growing: dict[str, _Draft] = {}
         self._sending: set[asyncio.Task[None]] = set()
         self._dispatch_is_due = False
+        reuse_large_buffers()
 
-    def _place(self, item: Item, kind: str) -> _Draft:
-        """Add a record to a draft, of which it is then the last."""
-        data, time_ms, name = item
-        size = len(data) + _RECORD_OVERHEAD_BYTES + 4 * len(name)
+    def _place(self, items: Sequence[Item], kind: str, size: int, start_ms: int, end_ms: int) -> Placed:
+        """Add records that can share a batch to a draft. `size` and the times are those of them all."""
         draft = self._growing.get(kind)
         if draft and (
             draft.size + size > _BATCH_BYTES
-            or not draft.end_ms - MAX_BATCH_SPAN_MS <= time_ms <= draft.start_ms + MAX_BATCH_SPAN_MS
+            or len(draft.items) + len(items) > MAX_BATCH_RECORDS
+            or end_ms - draft.start_ms > MAX_BATCH_SPAN_MS
+            or draft.end_ms - start_ms > MAX_BATCH_SPAN_MS
         ):
-            draft.is_full = True
-        if draft is None or draft.is_full:
-            draft = self._growing[kind] = _Draft(kind, time_ms, time_ms)
+            draft = None
+        if draft is None:
+            draft = self._growing[kind] = _Draft(kind, start_ms, end_ms)
             self._drafts.append(draft)
-        draft.items.append(item)
+            if not self._dispatch_is_due:
+                self._dispatch_is_due = True
+                self._loop.call_soon(self._dispatch)
+        first, future = len(draft.items), self._loop.create_future()
+        draft.items += items
         draft.size += size
-        if time_ms > draft.end_ms:
-            draft.end_ms = time_ms
-        elif time_ms < draft.start_ms:
-            draft.start_ms = time_ms
-        if draft.size >= _BATCH_BYTES or len(draft.items) >= MAX_BATCH_RECORDS:
-            draft.is_full = True
-        return draft
-
-    def _wait_for(self, draft: _Draft) -> "asyncio.Future[ProvedBatch]":
-        future = self._loop.create_future()
         draft.waiters.append(future)
-        if not self._dispatch_is_due:
-            self._dispatch_is_due = True
-            self._loop.call_soon(self._dispatch)
-        return future
+        if end_ms > draft.end_ms:
+            draft.end_ms = end_ms
+        if start_ms < draft.start_ms:
+            draft.start_ms = start_ms
+        return future, first
 
-    def add(self, item: Item, kind: str) -> tuple["asyncio.Future[ProvedBatch]", int]:
-        """The batch that the record will be in, and its index there."""
-        draft = self._place(item, kind)
-        return self._wait_for(draft), len(draft.items) - 1
+    def add(self, data: bytes, time_ms: int, name: str, kind: str) -> Placed:
+        size = len(data) + _RECORD_OVERHEAD_BYTES + 4 * len(name)
+        return self._place(((data, time_ms, name),), kind, size, time_ms, time_ms)
 
-    async def add_many(self, items: Sequence[Item], kind: str) -> list[Receipt | WaysealError]:
-        small = iter(await self._add_small([item for item in items if len(item[0]) <= MAX_INLINE_RECORD_BYTES], kind))
-        return [
-            next(small) if len(item[0]) <= MAX_INLINE_RECORD_BYTES else await self._add_large(item, kind)
-            for item in items
-        ]
+    def _place_many(self, datas: list[bytes], times_ms: list[int], kind: str) -> Iterator[tuple[int, Placed | None]]:
+        """Runs of records that can share a batch, each with its length. A record too large for one is not placed."""
+        count, start_ms, end_ms = len(datas), min(times_ms), max(times_ms)
+        size = sum(map(len, datas)) + _RECORD_OVERHEAD_BYTES * count
+        if count > 1 and (size > _BATCH_BYTES or end_ms - start_ms > MAX_BATCH_SPAN_MS):
+            for half in (slice(count // 2), slice(count // 2, count)):
+                yield from self._place_many(datas[half], times_ms[half], kind)
+        elif len(datas[0]) > MAX_INLINE_RECORD_BYTES:
+            yield 1, None
+        else:
+            yield count, self._place(list(zip(datas, times_ms, repeat(""))), kind, size, start_ms, end_ms)
 
-    async def _add_large(self, item: Item, kind: str) -> Receipt | WaysealError:
-        data, time_ms, name = item
+    async def add_many(self, datas: list[bytes], times_ms: list[int], kind: str) -> list[Receipt]:
+        runs = list(self._place_many(datas, times_ms, kind)) if datas else []
+        receipts: list[Any] = []
+        failure = None
         try:
-            return await self.add_file(BytesIO(data), len(data), time_ms, name, kind, no_progress)
-        except WaysealError as error:
-            return error
-
-    async def _add_small(self, items: list[Item], kind: str) -> list[Receipt | WaysealError]:
-        runs: list[tuple[_Draft, int, int]] = []
-        last, first = None, 0
-        for item in items:
-            draft = self._place(item, kind)
-            if draft is not last:
-                if last:
-                    runs.append((last, first, len(last.items)))
-                last, first = draft, len(draft.items) - 1
-        if last:
-            runs.append((last, first, len(last.items)))
-        futures = [self._wait_for(draft) for draft, _, _ in runs]
-        results: list[Receipt | WaysealError] = []
-        for batch, (_, start, stop) in zip(await asyncio.gather(*futures, return_exceptions=True), runs, strict=True):
-            if isinstance(batch, ProvedBatch):
-                results += [Receipt(batch, index) for index in range(start, stop)]
-            elif isinstance(batch, WaysealError):
-                results += [batch] * (stop - start)
-            else:
-                raise batch
-        return results
+            for count, placed in runs:
+                try:
+                    if placed:
+                        receipts += map(Receipt, repeat(await placed[0]), range(placed[1], placed[1] + count))
+                    else:
+                        data, time_ms = datas[len(receipts)], times_ms[len(receipts)]
+                        receipts.append(await self.add_file(BytesIO(data), len(data), time_ms, "", kind, no_progress))
+                except WaysealError as error:
+                    failure = failure or error
+                    receipts += [None] * count
+        except BaseException:
+            for future in (placed[0] for _, placed in runs if placed):
+                future.cancel()
+            raise
+        if failure:
+            raise PartlySubmitted(failure, receipts) if any(receipts) else failure
+        return receipts
 
     def _dispatch(self) -> None:
         self._dispatch_is_due = False
         while self._drafts:
             draft = self._drafts[0]
-            if len(self._sending) >= (_MAX_BATCHES if draft.is_full or len(self._drafts) > 1 else _EAGER_BATCHES):
+            is_full = draft.size >= _BATCH_BYTES or len(self._drafts) > 1
+            if len(self._sending) >= (_MAX_BATCHES if is_full else _EAGER_BATCHES):
                 return
             self._drafts.popleft()
             if self._growing.get(draft.kind) is draft:

@@ -27,4 +27,4 @@ def weight_of(transactions: Iterable[Transaction]) -> int:
 
 def are_light(chain: Chain, transactions: Iterable[Transaction]) -> bool:
     """Whether executing them is sure to be quick: a member's contract takes no payload, so none is called."""
-    return chain == "notary" and all([each.payload for each in transactions])
+    return chain == "notary" and all(each.payload for each in transactions)

@@ -8,10 +8,13 @@ from msgspec import Meta
 
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.leaf import Proof
+from wayseal_protocol.limits import KIB, MIB
 from wayseal_protocol.transaction import Transaction
-from wayseal_protocol.wire import Chain, Count, Hash, Wire, decode_json
+from wayseal_protocol.wire import Chain, Count, Hash, Wire, decode_json, encode
 
 FAILURE_HEADER = "Wayseal-Failure"
+MAX_SMALL_PAYLOAD_BYTES = 384 * KIB
+_USUAL_FRAME_BYTES = MIB
 
 Text = Annotated[str, Meta(max_length=200)]
 
@@ -25,6 +28,13 @@ class Submit(Wire, frozen=True, tag="submit"):
 
 class Lookup(Wire, frozen=True, tag="lookup"):
     """Answered with the `Proof` of a recorded transaction."""
+
+    chain: Chain
+    transaction: Hash
+
+
+class SmallPayload(Wire, frozen=True, tag="payload"):
+    """Answered with the payload's bytes, or with nil if they must be downloaded: they are many, or not at hand."""
 
     chain: Chain
     transaction: Hash
@@ -64,7 +74,8 @@ class Consistency(Wire, frozen=True, tag="consistency"):
     size: Count
 
 
-Request = Submit | Lookup | View | Find | Status | Consistency
+Read = Lookup | SmallPayload | View | Find | Status | Consistency
+Request = Submit | Read
 
 
 class Page(Wire, frozen=True):
@@ -133,3 +144,15 @@ class Answer(Wire, frozen=True):
     value: msgspec.Raw
     leader: str | None = None
     """A node that would answer sooner."""
+
+
+def take_frame(waiting: list[Asked] | list[Answer]) -> tuple[bytes, int, int]:
+    """Encode and remove as many as belong in one message. Also returns their number, and the size of their contents."""
+    count = size = 0
+    for each in waiting:
+        count, size = count + 1, size + len(each.request if isinstance(each, Asked) else each.value)
+        if size >= _USUAL_FRAME_BYTES:
+            break
+    frame = encode(waiting[:count])
+    del waiting[:count]
+    return frame, count, size

@@ -7,6 +7,7 @@ its path, ties one record to the chain and shows nothing of the others.
 """
 
 import re
+import struct
 from hashlib import sha256
 from typing import Annotated, Literal, NamedTuple
 
@@ -27,6 +28,8 @@ _MANIFEST_CONTEXT = b"wayseal/batch/manifest"
 MAX_NAME_CHARACTERS = 255
 HEARTBEAT, END_OF_TRIP = "heartbeat", "end-of-trip"
 """The kinds that open and close a recorder's stream."""
+_pack_opening = struct.Struct(">x16s32sQQ").pack
+"""The zero byte that marks a leaf, then the fields of fixed width."""
 _RECORD_ID = re.compile(r"([0-9a-f]{64})-(0|[1-9][0-9]{0,3})")
 
 
@@ -86,9 +89,8 @@ class Opening(Wire, frozen=True):
     name: Annotated[str, Meta(max_length=MAX_NAME_CHARACTERS)]
 
     def commitment(self) -> bytes:
-        """The record's leaf hash in its batch's tree. Every field but the last has a fixed width."""
-        fields = (self.salt, self.sha256, self.size.to_bytes(8), self.time_ms.to_bytes(8), self.name.encode())
-        return sha256(b"\x00%b%b%b%b%b" % fields).digest()
+        """The record's leaf hash in its batch's tree."""
+        return sha256(_pack_opening(self.salt, self.sha256, self.size, self.time_ms) + self.name.encode()).digest()
 
 
 def records_tree(openings: list[Opening]) -> Tree:

@@ -81,6 +81,7 @@ class Tree:
         self.size = size
         self._subtrees = subtrees
         self._ragged: dict[int, bytes] = {}
+        self._paths: dict[tuple[int, int], list[bytes]] = {}
 
     @classmethod
     def of(cls, leaf_hashes: Iterable[bytes]) -> "Tree":
@@ -103,13 +104,13 @@ class Tree:
         return self._node(self.size.bit_length(), 0)
 
     def _siblings(self, level: int, index: int) -> list[bytes]:
-        path = []
+        """Remembered, since the paths of neighbouring leaves differ only at the bottom."""
         last = (self.size - 1) >> level
-        while last:
-            if index ^ 1 <= last:
-                path.append(self._node(level, index ^ 1))
-            level, index, last = level + 1, index >> 1, last >> 1
-        return path
+        if not last:
+            return []
+        if (above := self._paths.get((level + 1, index >> 1))) is None:
+            above = self._paths[level + 1, index >> 1] = self._siblings(level + 1, index >> 1)
+        return [self._node(level, index ^ 1), *above] if index ^ 1 <= last else above.copy()
 
     def inclusion(self, index: int) -> list[bytes]:
         return self._siblings(0, index)

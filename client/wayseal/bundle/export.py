@@ -36,7 +36,7 @@ from wayseal_protocol.export import Seal, Selection
 from wayseal_protocol.limits import CHUNK_BYTES
 from wayseal_protocol.wire import encode, encode_json
 
-_BATCHES_AT_ONCE = 16
+_BATCHES_AT_ONCE = 32
 
 
 async def export(parts: Parts, selections: list[Selection], path: Path, progress: Progress) -> Findings:

@@ -18,7 +18,7 @@ from wayseal_node.server import session
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.transfers import Transfers
 from wayseal_node.store.ledger import Ledger
-from wayseal_protocol.api import Find, Found, Page, View
+from wayseal_protocol.api import Find, Found, Page, SmallPayload, View
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.note import Checkpoint, split_note
 from wayseal_protocol.transaction import Transaction, read_header
@@ -132,15 +132,23 @@ def ignore_member(key_hex: str) -> Changes:
 
 @patch
 def alter_payloads() -> Changes:
+    def alter(running: RunningChain, data: bytes | None) -> bytes | None:
+        if data and running.chain == "notary":
+            log.info(LIE)
+            return bytes([*data[:-1], data[-1] ^ 1])
+        return data
+
     async def chunks(true: Any, transfers: Transfers, running: RunningChain, *arguments: object) -> Any:
         async with aclosing(true(transfers, running, *arguments)) as each:
             async for chunk in each:
-                if running.chain == "notary":
-                    log.info(LIE)
-                    chunk = bytes([*chunk[:-1], chunk[-1] ^ 1])
-                yield chunk
+                yield alter(running, chunk)
+
+    async def answer(true: Any, running: RunningChain, caller: object, request: object) -> Any:
+        result = await true(running, caller, request)
+        return alter(running, result) if isinstance(request, SmallPayload) else result
 
     yield around(Transfers, "chunks", chunks)
+    yield around(session, "answer", answer)
 
 
 def _finding(contract: str, change: Callable[[Find, Found], Found]) -> Change:

@@ -10,8 +10,23 @@ from wayseal_node.server.gate import Caller
 from wayseal_node.server.running import CHECKPOINT, Backlog, RunningChain
 from wayseal_node.server.signals import wait_for
 from wayseal_node.store import schema
+from wayseal_node.store.bucket import TieredFolder
+from wayseal_node.store.chain import ChainStore
+from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
-from wayseal_protocol.api import ChainStatus, Consistency, Find, Found, Lookup, Page, Status, View
+from wayseal_protocol.api import (
+    MAX_SMALL_PAYLOAD_BYTES,
+    ChainStatus,
+    Consistency,
+    Find,
+    Found,
+    Lookup,
+    Page,
+    Read,
+    SmallPayload,
+    Status,
+    View,
+)
 from wayseal_protocol.errors import Refused, Unavailable
 from wayseal_protocol.leaf import FACTS_TOPIC, Proof, TransactionLeaf
 from wayseal_protocol.limits import PAGE_ROWS
@@ -26,11 +41,14 @@ _CHECKPOINT_WAIT_S = 3.0
 _MAX_COUNTED = 10_000
 
 
-async def answer(running: RunningChain, caller: Caller, request: Lookup | View | Find | Status | Consistency) -> object:
+async def answer(running: RunningChain, caller: Caller, request: Read) -> object:
     match request:
         case Lookup():
-            position, _ = await read_current(running, partial(locate, caller, request.transaction))
-            return (await _proofs(running, [position]))[0]
+            position, proofs = await read_current(running, partial(_look_up, caller, request.transaction), light=True)
+            return (proofs or await _proofs(running, [position]))[0]
+        case SmallPayload():
+            job = partial(_small_payload, running.store, caller, request.transaction)
+            return await read_current(running, job, light=True)
         case View():
             await running.catch_up()
             return await running.read(partial(_view, caller, request))
@@ -46,9 +64,9 @@ async def answer(running: RunningChain, caller: Caller, request: Lookup | View |
             return await read_current(running, partial(_consistency, caller, request))
 
 
-async def read_current(running: RunningChain, job: Callable[[Reader], T]) -> T:
+async def read_current(running: RunningChain, job: Callable[[Reader], T], *, light: bool = False) -> T:
     await running.catch_up()
-    return await running.read(job)
+    return await running.read(job, light)
 
 
 def locate(caller: Caller, transaction: bytes, reader: Reader) -> tuple[int, TransactionLeaf]:
@@ -62,6 +80,29 @@ def locate(caller: Caller, transaction: bytes, reader: Reader) -> tuple[int, Tra
         about = [link.topic for link in leaf.outcome.links if link.topic != FACTS_TOPIC]
         topics.require_reader(reader.state(), identity, about[0] if about else "this transaction")
     return position, leaf
+
+
+def _look_up(caller: Caller, transaction: bytes, reader: Reader) -> tuple[int, list[Proof] | None]:
+    position, _ = locate(caller, transaction, reader)
+    return position, reader.proofs([position])
+
+
+def locate_payload(caller: Caller, transaction: bytes, reader: Reader) -> tuple[Named, TransactionLeaf]:
+    position, leaf = locate(caller, transaction, reader)
+    named = Named.by(reader, position, leaf)
+    if named is None:
+        raise Refused("not-found", "the transaction has no such payload")
+    if named.is_erased:
+        raise Refused("erased", "the organisations have erased this payload")
+    return named, leaf
+
+
+def _small_payload(store: ChainStore, caller: Caller, transaction: bytes, reader: Reader) -> bytes | None:
+    """Whatever may take long, or may call for a repair, is left to a download."""
+    named, _ = locate_payload(caller, transaction, reader)
+    if not named.place or named.ref.size > MAX_SMALL_PAYLOAD_BYTES or isinstance(store.journal.folder, TieredFolder):
+        return None
+    return store.payloads.read_inline(named)
 
 
 def _view(caller: Caller, request: View | Find, reader: Reader) -> bytes:
@@ -82,15 +123,15 @@ def _page(caller: Caller, request: Find, reader: Reader) -> tuple[Page, list[Pro
 async def find(running: RunningChain, caller: Caller, request: Find) -> Found:
     job = partial(_page, caller, request)
     with running.signals.watch(request.wait_topic) as changed:
-        page, proofs = await read_current(running, job)
+        page, proofs = await read_current(running, job, light=True)
         if not page.positions and request.wait_topic and await wait_for(changed, WAIT_S):
-            page, proofs = await running.read(job)
+            page, proofs = await running.read(job, light=True)
     return Found(await _proofs(running, page.positions) if proofs is None else proofs, page.cursor)
 
 
 async def _proofs(running: RunningChain, positions: list[int]) -> list[Proof]:
     with running.signals.watch(CHECKPOINT) as changed:
-        while (proofs := await running.read(lambda reader: reader.proofs(positions))) is None:
+        while (proofs := await running.read(lambda reader: reader.proofs(positions), light=True)) is None:
             if not await wait_for(changed, _CHECKPOINT_WAIT_S):
                 raise Unavailable("no-checkpoint", "too few nodes are cosigning for a receipt to be made")
     return proofs

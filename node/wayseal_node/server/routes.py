@@ -9,7 +9,7 @@ from contextlib import aclosing
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
-from wayseal_node.server.answers import answer, locate, read_current
+from wayseal_node.server.answers import answer, locate_payload, read_current
 from wayseal_node.server.chains import Chains
 from wayseal_node.server.gate import Caller, Gate
 from wayseal_node.server.metrics import Metrics
@@ -175,12 +175,9 @@ class Routes:
         running = self._chains.get("key" if request.match_info["chain"] == "key" else "notary")
 
         def look_up(reader: Reader) -> Named:
-            position, leaf = locate(caller, bytes.fromhex(request.match_info["transaction"]), reader)
-            named = Named.by(reader, position, leaf)
-            if named is None or (to_write and named.ref.inline):
+            named, leaf = locate_payload(caller, bytes.fromhex(request.match_info["transaction"]), reader)
+            if to_write and named.ref.inline:
                 raise Refused("not-found", "the transaction has no such payload")
-            if named.is_erased:
-                raise Refused("erased", "the organisations have erased this payload")
             if to_write and read_header(leaf.header).signer != caller.key:
                 raise Refused("not-allowed", "only the signer of a transaction uploads its payload")
             return named

@@ -30,6 +30,7 @@ from wayseal_node.server.standing import Standing
 from wayseal_node.server.transfers import Transfers
 from wayseal_node.server.upkeep import Upkeep
 from wayseal_protocol.errors import first_cause
+from wayseal_protocol.heap import reuse_large_buffers
 from wayseal_protocol.keyfile import PASSPHRASE_VARIABLE
 from wayseal_protocol.limits import CHUNK_BYTES
 
@@ -101,6 +102,7 @@ def run_node(path: Path, passphrase: str | None = None) -> None:
         with suppress(ValueError):
             most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        reuse_large_buffers()
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         uvloop.run(_serve_until_signalled(standing))

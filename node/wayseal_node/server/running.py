@@ -4,7 +4,6 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,8 +17,9 @@ from wayseal_node.replica.messages import Message
 from wayseal_node.replica.replica import Replica
 from wayseal_node.server.alarms import Alarms
 from wayseal_node.server.peers import Peers
+from wayseal_node.server.readers import Readers
 from wayseal_node.server.room import Room
-from wayseal_node.server.signals import Signals
+from wayseal_node.server.signals import Signals, settle
 from wayseal_node.server.standing import CHANGED, Standing
 from wayseal_node.server.worker import Worker
 from wayseal_node.store import schema
@@ -46,14 +46,6 @@ class Backlog(NamedTuple):
     erasing: int
 
 
-def settle(future: "asyncio.Future[Any]", result: object) -> None:
-    if not future.done():
-        if isinstance(result, BaseException):
-            future.set_exception(result)
-        else:
-            future.set_result(result)
-
-
 class RunningChain:
     """The `Host` of one replica."""
 
@@ -77,11 +69,13 @@ class RunningChain:
         self.wanted_from: int | None = 0
         """Where the keeper must look next. LevelDB steps over deleted rows one by one, so it does not start at 0."""
         self._leader: tuple[int, str | None] = (0, None)
+        self._news: dict[str, int] = {}
+        """By topic: the block of a leaf that its watchers are to hear of once it has a receipt."""
         self.draw = random.randint
         self.replica = Replica(standing.name, standing.keyring, store, self, Settings())
         self._era = self.replica.execution.era
         standing.adopt(self.chain, self._era.charter, store.ledger.transitions())
-        self._readers = ThreadPoolExecutor(4, f"{self.chain}-read")
+        self._readers = Readers(store.ledger)
         self._worker = Worker(f"{self.chain}-write", self.fail)
 
     # What the replica asks for.
@@ -105,9 +99,9 @@ class RunningChain:
         self._room.require()
 
     def on_applied(self, blocks: list[Applied]) -> None:
-        for topic in {link.topic for block in blocks for each in block.transactions for link in each.outcome.links}:
-            self.signals.fire(topic)
         for block in blocks:
+            for topic in {link.topic for each in block.transactions for link in each.outcome.links}:
+                self._news.setdefault(topic, block.block.height)
             if block.wanted_from is not None:
                 self._note_wanted(block.wanted_from)
         if (era := self.replica.execution.era) is not self._era:
@@ -137,6 +131,10 @@ class RunningChain:
 
     def on_checkpoint(self) -> None:
         self.signals.fire(CHECKPOINT)
+        receipted = self.replica.cosigning.receipted.height
+        for topic in [topic for topic, height in self._news.items() if height <= receipted]:
+            del self._news[topic]
+            self.signals.fire(topic)
 
     def alarm(self, event: str, **details: object) -> None:
         self._alarms.sound(event, chain=self.chain, **details)
@@ -189,7 +187,7 @@ class RunningChain:
             settle(call, self._closed())
         self.signals.fire_all()
         await self._worker.stop()
-        await asyncio.to_thread(self._readers.shutdown)
+        await self._readers.stop()
         self.store.close()
 
     # What the rest of the server asks for.
@@ -242,18 +240,12 @@ class RunningChain:
         write = partial(self.store.ledger.change, rows, sync=sync)
         await self._call(lambda reply: self.run(write, partial(written, reply)))
 
-    async def read(self, job: Callable[[Reader], T]) -> T:
-        """Run a job on a snapshot of the ledger, in a thread."""
+    async def read(self, job: Callable[[Reader], T], light: bool = False) -> T:
+        """Run a job on a snapshot of the ledger, in a thread. A `light` one reads a page of local rows at most."""
         if not self.is_open:
             raise self._closed()
-        ledger = self.store.ledger
-
-        def on_snapshot() -> T:
-            with ledger.database.snapshot() as snapshot:
-                return job(Reader(snapshot, ledger.network, ledger.chain))
-
         try:
-            return await self._loop.run_in_executor(self._readers, on_snapshot)
+            return await self._readers.read(job, light)
         except BucketError:
             raise
         except (Damage, OSError) as error:

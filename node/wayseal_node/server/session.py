@@ -15,7 +15,7 @@ from wayseal_node.server.metrics import Metrics
 from wayseal_node.server.rates import Rates
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.shares import Share
-from wayseal_protocol.api import Answer, Asked, Failure, Request, Submit
+from wayseal_protocol.api import Answer, Asked, Failure, Request, Submit, take_frame
 from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.wire import decode, encode
 
@@ -24,7 +24,6 @@ MAX_OPEN_BYTES = 12 << 20
 """Past either, the node stops reading the connection until it has written some answers."""
 MAX_UNSENT_BYTES = 64 << 20
 """Over all of a member's sessions. Past it, answers are dropped until the member has read some."""
-_FRAME_BYTES = 1 << 20
 _NOTHING = Raw(encode(None))
 
 
@@ -123,12 +122,7 @@ class Session:
             await self._has_answers.wait()
             self._has_answers.clear()
             while self._answers:
-                count = size = 0
-                while count < len(self._answers) and size < _FRAME_BYTES:
-                    size += len(self._answers[count].value)
-                    count += 1
-                frame = encode(self._answers[:count])
-                del self._answers[:count]
+                frame, count, size = take_frame(self._answers)
                 await self._socket.send_bytes(frame)
                 self._open -= count
                 self._count_unsent(-size)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 
 class Signals:
@@ -41,3 +42,11 @@ async def wait_for(event: asyncio.Event, timeout_s: float) -> bool:
     came = event.is_set()
     event.clear()
     return came
+
+
+def settle(future: "asyncio.Future[Any]", result: object) -> None:
+    if not future.done():
+        if isinstance(result, BaseException):
+            future.set_exception(result)
+        else:
+            future.set_result(result)

@@ -13,7 +13,7 @@ from wayseal_protocol.wire import Bytes
 Source = Literal["upload", "fetch"]
 SOURCES: tuple[Source, ...] = ("upload", "fetch")
 
-_SYNC_BYTES = 8 << 20
+_SYNC_BYTES = CHUNK_BYTES
 """One sync of a whole large file would hold up the journal's syncs on the same disk."""
 
 

@@ -1,5 +1,7 @@
 """Reads of a ledger: leaves, blocks, proofs and contract state. Safe from any thread, given a snapshot."""
 
+from functools import cache
+
 from wayseal_contracts.builtin import nodes
 from wayseal_contracts.call import Block
 from wayseal_contracts.state import Rows, State, Store
@@ -113,24 +115,29 @@ class Reader:
     def context(self, block: BlockRow) -> Block:
         return self._context(block.height, block.time_ms)
 
-    def era(self) -> Era:
+    def _tenure(self) -> nodes.Tenure:
         tenure = nodes.tenures.get(self.state(), self.chain)
         if tenure is None:
             raise Damage("the node set is missing from the ledger")
-        return nodes.era_of(self.network, self.chain, tenure)
+        return tenure
+
+    def era(self) -> Era:
+        return nodes.era_of(self.network, self.chain, self._tenure())
 
     def transitions(self) -> list[Transition]:
         return [transition for _, transition in nodes.transitions.scan(self.state(), (), b"", 1 << 20)]
 
     def proofs(self, positions: list[int]) -> list[Proof] | None:
         """Each leaf under the first checkpoint that covers it, which dates it most tightly. None if one has none."""
-        trees: dict[int, Tree] = {}
-        proofs, era = [], self.era().nodes.number
-        for position in positions:
-            rows = self.store.scan(key(schema.CHECKPOINT, position + 1), schema.table_end(schema.CHECKPOINT), 1)
-            if not rows:
-                return None
-            size, note = schema.number_of(rows[0][0]), rows[0][1]
-            tree = trees.get(size) or trees.setdefault(size, Tree(self.subtree, size))
-            proofs.append(Proof(position, self.leaf(position), tree.inclusion(position), note, era))
-        return proofs
+        if not positions:
+            return []
+        proofs, era, subtree = {}, self._tenure().nodes.number, cache(self.subtree)
+        tree, note = Tree(subtree, 0), b""
+        for position in sorted(positions):
+            if position >= tree.size:
+                rows = self.store.scan(key(schema.CHECKPOINT, position + 1), schema.table_end(schema.CHECKPOINT), 1)
+                if not rows:
+                    return None
+                tree, note = Tree(subtree, schema.number_of(rows[0][0])), rows[0][1]
+            proofs[position] = Proof(position, self.leaf(position), tree.inclusion(position), note, era)
+        return [proofs[position] for position in positions]
