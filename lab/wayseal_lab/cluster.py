@@ -19,6 +19,7 @@ from wayseal_protocol.api import ChainStatus
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.facts import MemberRole
 from wayseal_protocol.limits import MAX_NODES
+from wayseal_protocol.note import split_note
 from wayseal_protocol.trust import Trust
 from wayseal_protocol.wire import CHAINS, Chain
 
@@ -183,7 +184,7 @@ class Cluster:
         return await self.until(is_ready, "the nodes to elect leaders")
 
     async def agreed(self) -> list[NodeStatus]:
-        """Wait until every running node has the same roots and lacks no payload."""
+        """Wait until every running node has the same roots and checkpoints, and lacks no payload."""
 
         def agree(statuses: list[NodeStatus]) -> bool:
             views = [(chain, each) for status in statuses for chain, each in status.chains.items()]
@@ -191,7 +192,8 @@ class Cluster:
                 each.leader and not (each.missing_payloads or each.pending_erasures or each.repairing)
                 for _, each in views
             )
-            return all(s.chains for s in statuses) and settled and len({(c, e.root) for c, e in views}) == len(CHAINS)
+            tips = {(c, each.root, each.checkpoint and split_note(each.checkpoint)[0].size) for c, each in views}
+            return all(status.chains for status in statuses) and settled and len(tips) == len(CHAINS)
 
         return await self.until(agree, "the nodes to agree")
 

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from wayseal import Unproved
 from wayseal.connection import Connection
+from wayseal.ledger import Ledger
 from wayseal.transfers import Transfers
 from wayseal.writer import MAX_INLINE_RECORD_BYTES
-from wayseal_protocol.api import Find, Found, Lookup, Request
+from wayseal_protocol.api import MAX_SMALL_PAYLOAD_BYTES, Find, Found, Lookup, Request
 from wayseal_protocol.wire import decode, encode
 
 
@@ -65,22 +66,31 @@ async def test_a_subscriber_goes_elsewhere_when_a_node_leaves_a_record_out(clust
         assert told
 
 
-@pytest.mark.parametrize("size", [10_000, MAX_INLINE_RECORD_BYTES + 1])
+@pytest.mark.parametrize("size", [10_000, MAX_SMALL_PAYLOAD_BYTES, MAX_INLINE_RECORD_BYTES + 1])
 @pytest.mark.parametrize("liars", [1, 4])
 async def test_altered_bytes_are_never_delivered(cluster, order, monkeypatch, tmp_path, size, liars):
     data, stream, lying, target = os.urandom(size), Transfers._stream, set(), tmp_path / "out"
 
-    async def altered(self, node, chain, transaction, start, stop):
-        if chain == "notary" and stop > size and len(lying) < liars:
+    ask_only = Ledger.ask_only
+
+    def as_told_by(node, chain, last_piece):
+        if chain == "notary" and len(lying) < liars:
             lying.add(node)
+        return last_piece[:-1] + bytes([last_piece[-1] ^ 1]) if node in lying else last_piece
+
+    async def altered(self, node, chain, transaction, start, stop):
         async for piece in stream(self, node, chain, transaction, start, stop):
             start += len(piece)
-            yield piece[:-1] + bytes([piece[-1] ^ 1]) if node in lying and start == stop > size else piece
+            yield as_told_by(node, chain, piece) if start == stop > size else piece
+
+    async def altered_on_the_session(self, node, request, shape):
+        return as_told_by(node, request.chain, await ask_only(self, node, request, shape))
 
     async with cluster.connect("vehicle-1") as vehicle, cluster.connect("enterprise") as enterprise:
         record = (await vehicle.submit(order, data)).record
         await cluster.agreed()
         monkeypatch.setattr(Transfers, "_stream", altered)
+        monkeypatch.setattr(Ledger, "ask_only", altered_on_the_session)
         if liars == 1:
             assert await enterprise.fetch(record) == data
         else:

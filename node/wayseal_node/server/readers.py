@@ -24,7 +24,7 @@ class Readers:
         self._gathered: list[_Job] = []
 
     def read(self, job: Callable[[Reader], T], light: bool) -> "asyncio.Future[T]":
-        """The light jobs of one turn of the loop share a snapshot and the way to a thread, which costs more than they."""
+        """The way to a thread costs more than a light job, so those of one turn of the loop share it."""
         future: asyncio.Future[T] = self._loop.create_future()
         if not light:
             self._threads.submit(self._run, [(job, future)])
