@@ -1,19 +1,28 @@
+from dataclasses import replace
+
 import pytest
 
 from wayseal_lab.bench import etcd
 from wayseal_lab.bench.meter import Sample
 from wayseal_lab.bench.workloads import WORKLOADS
+from wayseal_lab.bench.writes import loading
 from wayseal_protocol.errors import Unproved
 
 QUICK = ("--seconds", 0.1, "--rounds", 1, "--nodes", 3)
 
 
 def test_each_write_workload_runs_and_is_read_back(cli):
-    workloads = cli("bench", *WORKLOADS, *QUICK)["workloads"]
-    assert list(workloads) == list(WORKLOADS)
+    names = ["sequential", "concurrent", "batched", "clips"]
+    workloads = cli("bench", *names, *QUICK)["workloads"]
+    assert list(workloads) == names
     for each in (compared["wayseal"]["3"] for compared in workloads.values()):
         assert 0 < each["read_back"] <= each["records"] and each["p50_ms"] <= each["p99_ms"] and each["node_mb"] > 0
-    assert workloads["fleet"]["wayseal"]["3"]["records"] == 1000
+
+
+async def test_transactions_signed_beforehand_are_each_recorded(cluster):
+    async with loading(cluster, replace(WORKLOADS["fleet"], vehicles=2, calls_per_s=40)) as load:
+        measured = await load.measure(1)
+    assert (measured.records, measured.read_back) == (40, 32)
 
 
 @pytest.mark.skipif(etcd.version() is None, reason="etcd and h2load are not installed")

@@ -30,14 +30,16 @@ def _rows(description: str, compared: "Compared") -> Iterator[tuple[object, ...]
 
 @command(app)
 async def bench(
-    workloads: Annotated[list[str] | None, typer.Argument(metavar="[WORKLOAD]...")] = None,
+    workloads: Annotated[list[str] | None, typer.Argument(metavar="[WORKLOAD]...", help="What to measure.")] = None,
     nodes: Annotated[
-        list[int] | None, typer.Option(min=1, help="Cluster size. Repeat it to compare writes. Default: 3, and 4.")
+        list[int] | None,
+        typer.Option(min=1, metavar="N", help="Cluster size. Repeat it to compare writes. Default: 3, and 4."),
     ] = None,
-    seconds: Annotated[float, typer.Option(min=0.1, max=60, help="How long each round runs.")] = 2.0,
-    rounds: Annotated[int, typer.Option(min=1, max=99, help="Rounds of each write workload.")] = 3,
+    seconds: Annotated[float, typer.Option(min=0.1, max=60, metavar="SECONDS", help="How long each round runs.")] = 2.0,
+    rounds: Annotated[int, typer.Option(min=1, max=99, metavar="N", help="Rounds of each write workload.")] = 3,
     scale: Annotated[
-        float, typer.Option(min=0.001, max=10, help="Multiplies the amounts of upload, replay and growth.")
+        float,
+        typer.Option(min=0.001, max=10, metavar="FACTOR", help="Multiplies the amounts of upload, replay and growth."),
     ] = 1.0,
 ) -> Result:
     """Measure fresh local clusters through the SDK, and etcd beside them where it is installed.
