@@ -12,7 +12,7 @@ from wayseal_protocol.limits import MAX_TIME_MS
 from wayseal_protocol.sealing import SealingKey
 from wayseal_protocol.wire import Name, TimeMs, Wire, encode
 
-MemberRole = OrganisationRole | Literal["vehicle"]
+MemberRole = OrganisationRole | Literal["vehicle", "server"]
 Role = MemberRole | Literal["admin", "node"]
 
 

@@ -24,6 +24,7 @@ class RoleName(StrEnum):
     regulator = "regulator"
     insurer = "insurer"
     vehicle = "vehicle"
+    server = "server"
 
 
 @command(profile_app)
@@ -67,7 +68,7 @@ def _data(member: "Member") -> dict[str, object]:
 @command(app)
 async def enrol(
     card: Annotated[Path, typer.Argument(metavar="CARD", help="From `wayseal profile new`.")],
-    role: Annotated[RoleName, typer.Option(help="Your organisation's role, or vehicle for a platform.")],
+    role: Annotated[RoleName, typer.Option(help="Your organisation's role, or for a platform vehicle or server.")],
     vin: Annotated[str, typer.Option("--vin", metavar="VIN", help="A vehicle's.")] = "",
     plate: Annotated[str, typer.Option("--plate", metavar="PLATE", help="A vehicle's.")] = "",
 ) -> Result:

@@ -40,7 +40,7 @@ def enrol(call: Call, card: Card, role: MemberRole, vin: Label, plate: Label) ->
     organisation = register.require(
         nodes.current_era(state, call.block).charter.organisation(name), "organisation", name
     )
-    if organisation.role != ("platform" if role == "vehicle" else role):
+    if organisation.role != ("platform" if role in ("vehicle", "server") else role):
         raise Refused("not-allowed", f"{name} joined as {organisation.role}, so it cannot enrol the role {role}")
     if not card.is_signed(call.block.network):
         raise Refused("bad-card", f"the card of {card.name} is not signed by its own key for this network")
