@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from wayseal_protocol.errors import Refused
+from wayseal_protocol.formats import refuse_other_format
 from wayseal_protocol.limits import MAX_TIME_MS
 
 T = TypeVar("T")
@@ -50,6 +51,7 @@ def decode(data: Bytes | msgspec.Raw, shape: type[T], what: str) -> T:
     try:
         value: T = _decoder(shape).decode(data)  # type: ignore[arg-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        refuse_other_format(data, shape, what, msgspec.msgpack.decode)
         raise Refused("malformed", f"malformed {what}: {error}") from None
     return value
 
@@ -64,9 +66,11 @@ def in_words(error: Exception) -> str:
 
 def decode_json(text: bytes, shape: type[T], what: str) -> T:
     """Like `decode`, for the JSON files that people handle."""
+    text = text.removeprefix(BOM_UTF8)
     try:
-        return msgspec.json.decode(text.removeprefix(BOM_UTF8), type=shape)
+        return msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        refuse_other_format(text, shape, what, msgspec.json.decode)
         raise Refused("malformed", f"malformed {what}: {in_words(error)}") from None
 
 
