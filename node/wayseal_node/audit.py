@@ -250,6 +250,8 @@ def audit_locked(home: Home, genesis: SignedCharter, progress: Progress) -> Repo
             try:
                 checks.run(progress)
             except (WaysealError, Damage) as error:
+                if isinstance(error, WaysealError) and error.code == "unknown-format" and checks.block is None:
+                    raise  # A later version's store is not thereby damaged.
                 reason = error.message.replace(str(scratch), str(home.path / chain))
                 report.damage.append(Finding(chain, checks.block, checks.payload, reason))
             except FileNotFoundError as error:

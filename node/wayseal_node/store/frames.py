@@ -14,11 +14,12 @@ from zlib import crc32
 from wayseal_consensus.messages import Entry
 from wayseal_node.proposal import BlockEntry, Proposal
 from wayseal_node.store.folder import File
+from wayseal_protocol.formats import unknown_format
 from wayseal_protocol.transaction import Transaction
 from wayseal_protocol.wire import Wire, decode, encode
 
 MAGIC = b"WSJ1"
-"""Ends in the format's version."""
+"""Ends in the format's version. Later ones must keep the head's checksum, or this one cuts them away as damage."""
 
 _CLOSE = b"\xff"
 """So that a frame's share of its last sector, however short, is all zeros only if it was never written."""
@@ -111,9 +112,11 @@ def has_blank_sector(file: File, start: int, stop: int) -> bool:
 
 def _parse_head(head: bytes) -> tuple[int, int, int] | None:
     fields = head[: _FIELDS.size]
-    if len(head) < _HEAD_BYTES or not head.startswith(MAGIC) or crc32(fields).to_bytes(4) != head[_FIELDS.size :]:
+    if len(head) < _HEAD_BYTES or not head.startswith(MAGIC[:-1]) or crc32(fields).to_bytes(4) != head[_FIELDS.size :]:
         return None
-    _, body_bytes, payload_bytes, checksum = _FIELDS.unpack(fields)
+    magic, body_bytes, payload_bytes, checksum = _FIELDS.unpack(fields)
+    if magic != MAGIC:
+        raise unknown_format("the journal", magic[-1] - ord("0"), int(MAGIC[-1:]))
     return body_bytes, payload_bytes, checksum
 
 

@@ -45,7 +45,7 @@ def _image(record: _Record) -> bytes:
 
 def _parse(copy: bytes) -> _Record | None:
     body = copy[6 : 6 + int.from_bytes(copy[4:6])]
-    return decode(body, _Record, "pledges") if body and crc32(body).to_bytes(4) == copy[:4] else None
+    return decode(body, _Record, "`pledges` file") if body and crc32(body).to_bytes(4) == copy[:4] else None
 
 
 class Pledges:

@@ -47,8 +47,6 @@ class Reader:
         if row is None:
             return None
         tip = decode(row, Tip, "ledger tip")
-        if tip.format != schema.FORMAT:
-            raise CannotRun("unknown-format", f"the ledger has format {tip.format}, which needs a newer Wayseal")
         if tip.network != self.network:
             raise CannotRun("wrong-network", "the ledger belongs to another network than the genesis file's")
         return tip

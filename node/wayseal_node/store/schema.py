@@ -74,7 +74,7 @@ class BlockRow(Wire, frozen=True):
 
 
 class Tip(Wire, frozen=True):
-    format: int
+    format: Literal[1]
     network: bytes
     height: int
     resume: Place
