@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, asynccontextmanager
 from datetime import datetime
@@ -18,7 +17,7 @@ from wayseal.failover import DEFAULT_TIMEOUT_S
 from wayseal.files import StrPath, replacing
 from wayseal.fleet import Fleet
 from wayseal.governance import Governance
-from wayseal.inputs import check_id, check_name, check_text, to_ms, window_ms
+from wayseal.inputs import check_id, check_name, check_text, ms_or_now, now_ms, to_ms, window_ms
 from wayseal.members import Members
 from wayseal.openings import OwnOpenings
 from wayseal.orders import Orders
@@ -41,10 +40,6 @@ def _as_bytes(data: Bytes) -> bytes:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"a record is bytes, not {type(data).__name__}")
     return bytes(data)
-
-
-def _time_ms(at: datetime | None) -> int:
-    return to_ms(at) if at else max(0, time.time_ns() // 1_000_000)
 
 
 class Client:
@@ -93,7 +88,7 @@ class Client:
         self, order: str, data: Bytes, kind: str = "telemetry", *, at: datetime | None = None, name: str = ""
     ) -> Receipt:
         """Seal and notarise one record, captured `at` or now. Returns once a quorum of nodes has synced it."""
-        data, time_ms = data if type(data) is bytes else _as_bytes(data), _time_ms(at)
+        data, time_ms = data if type(data) is bytes else _as_bytes(data), ms_or_now(at)
         check_name(kind, "kind")
         if name:
             check_text(name, "name", MAX_NAME_CHARACTERS)
@@ -108,7 +103,7 @@ class Client:
     ) -> list[Receipt]:
         """A receipt for each record, in order. If only some fail, raises `PartlySubmitted` with the others'."""
         datas = [data if type(data) is bytes else _as_bytes(data) for data in records]
-        times_ms = [_time_ms(None)] * len(datas) if at is None else [to_ms(moment) for moment in at]
+        times_ms = [now_ms()] * len(datas) if at is None else [to_ms(moment) for moment in at]
         if len(times_ms) != len(datas):
             raise Refused("bad-time", f"there are {len(datas):,} records but {len(times_ms):,} times")
         check_name(kind, "kind")
@@ -130,7 +125,7 @@ class Client:
         The record's opening is kept in the profile, so that the vehicle, which has no key to the order, can export
         the receipt later.
         """
-        time_ms = _time_ms(at)
+        time_ms = ms_or_now(at)
         check_name(kind, "kind")
         with ExitStack() as stack:
             size = 0

@@ -1,6 +1,7 @@
 """Checks of what callers pass, made once where it enters."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -48,6 +49,14 @@ def to_ms(moment: datetime) -> int:
     if not 0 <= time_ms <= MAX_TIME_MS:
         raise Refused("bad-time", f"the time {moment.isoformat()} is not between the years 1970 and 9999")
     return time_ms
+
+
+def now_ms() -> int:
+    return min(max(0, time.time_ns() // 1_000_000), MAX_TIME_MS)
+
+
+def ms_or_now(moment: datetime | None) -> int:
+    return to_ms(moment) if moment else now_ms()
 
 
 def from_ms(time_ms: int) -> datetime:

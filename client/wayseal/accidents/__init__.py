@@ -1,12 +1,11 @@
 """Reporting an accident, voting on it as a witness, and reading the witnesses' finding."""
 
 import re
-import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import datetime
 
 from wayseal.accidents.sealed import SealedMeasurements, Testimony
-from wayseal.inputs import check_id, check_name, check_text, to_ms, window_ms
+from wayseal.inputs import check_id, check_name, check_text, ms_or_now, now_ms, window_ms
 from wayseal.members import Members
 from wayseal.orders import Orders
 from wayseal.parts import Parts
@@ -102,7 +101,7 @@ class Accidents:
         _check_range(len(named), "the number of other parties", 0, rules.MAX_PARTIES - 1)
         _check_range(limit_kmh, "the speed limit in km/h", rules.MIN_LIMIT_KMH, rules.MAX_LIMIT_KMH)
         _check_range(window_s, "the voting window in seconds", rules.MIN_WINDOW_S, rules.MAX_WINDOW_S)
-        time_ms = to_ms(at) if at else max(0, time.time_ns() // 1_000_000)
+        time_ms = ms_or_now(at)
         speeds = {} if speed_mps is None else {vehicle: speed_mps}
         statement = Measurement(lat=lat, lon=lon, speeds_mps=speeds, note=note).checked()
         ids = (
@@ -156,7 +155,7 @@ class Accidents:
 
     async def _settled(self, accident: Accident) -> Accident:
         """The nodes judge the deadline. If they refuse, or cannot take a call now, the accident shows as open."""
-        if accident.closed_ms is None and time.time_ns() // 1_000_000 > accident.deadline_ms:
+        if accident.closed_ms is None and now_ms() > accident.deadline_ms:
             try:
                 return await self.close(accident.id)
             except (Refused, Unavailable) as error:

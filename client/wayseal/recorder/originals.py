@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from wayseal import kinds
-from wayseal.inputs import to_ms
+from wayseal.inputs import now_ms, to_ms
 from wayseal.recorder.logs import read_log
 from wayseal.recorder.sealer import BATCH_BYTES
-from wayseal.recorder.trip import Trip, check_kind, now_ms
+from wayseal.recorder.trip import Trip, check_kind
 from wayseal_protocol.batch import Opening
 from wayseal_protocol.errors import Refused, WaysealError
 from wayseal_protocol.keys import derive

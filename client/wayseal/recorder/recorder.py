@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
 from wayseal import kinds
 from wayseal.files import StrPath
-from wayseal.inputs import check_text, from_ms, to_ms
+from wayseal.inputs import check_text, from_ms, ms_or_now, now_ms, to_ms
 from wayseal.known_orders import STANDING, KnownOrders, check_label
 from wayseal.profile import Profile
 from wayseal.recorder.background import Background
@@ -21,7 +21,7 @@ from wayseal.recorder.live import read_live
 from wayseal.recorder.originals import RecordedFile, add_samples, record_originals, seal_original
 from wayseal.recorder.pace import Pace
 from wayseal.recorder.spool import Spool, SpoolStatus, default_spool
-from wayseal.recorder.trip import Trip, check_kind, now_ms
+from wayseal.recorder.trip import Trip, check_kind
 from wayseal.stream import Item
 from wayseal_protocol.batch import MAX_NAME_CHARACTERS
 from wayseal_protocol.errors import Refused, WaysealError
@@ -125,7 +125,7 @@ class Recorder:
         self, data: Bytes, kind: str = kinds.TELEMETRY, *, at: datetime | None = None, name: str = ""
     ) -> str | None:
         """One record, captured `at` or now."""
-        item = (bytes(memoryview(data)), to_ms(at) if at else now_ms(), check_text(name, "name", MAX_NAME_CHARACTERS))
+        item = (bytes(memoryview(data)), ms_or_now(at), check_text(name, "name", MAX_NAME_CHARACTERS))
         return self._record(check_kind(kind), [item])[0]
 
     def record_many(

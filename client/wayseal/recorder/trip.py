@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from wayseal import kinds
-from wayseal.inputs import check_name, from_ms, to_ms
+from wayseal.inputs import check_name, from_ms, now_ms, to_ms
 from wayseal.known_orders import KnownOrders
 from wayseal.profile import Profile
 from wayseal.recorder.folder import SpoolFull
@@ -13,12 +13,7 @@ from wayseal.recorder.sealer import Draft, Sealer
 from wayseal.recorder.spool import Spool
 from wayseal.stream import Item
 from wayseal_protocol.errors import Refused
-from wayseal_protocol.limits import MAX_TIME_MS
 from wayseal_protocol.transaction import new_nonce
-
-
-def now_ms() -> int:
-    return min(max(0, time.time_ns() // 1_000_000), MAX_TIME_MS)
 
 
 def check_kind(kind: str) -> str:
