@@ -134,7 +134,7 @@ def test_the_command_line_and_the_blocking_client(road, cli):
 
 def test_the_simulation_finds_the_truth_with_honest_witnesses_and_is_fooled_by_liars(cli, tmp_path):
     plot = tmp_path / "scene.svg"
-    honest = cli("accident", "simulate", "--witnesses", "2..3", "--nodes", 1, "-o", plot)
+    honest = cli("accident", "simulate", "--witnesses", "2..3", "--nodes", 1, "--plot", plot)
     assert honest["findings"] == {"right": 6, "wrong": 0, "inconclusive": 6}
     assert [(run["limit_kmh"], run["witnesses"]) for run in honest["runs"]] == [
         (limit, count) for limit in (30, 60, 80) for count in (2, 3)
@@ -142,7 +142,7 @@ def test_the_simulation_finds_the_truth_with_honest_witnesses_and_is_fooled_by_l
     assert all(run["latency_ms"].keys() == {"report", "request", "vote", "close", "query"} for run in honest["runs"])
     assert honest["runs"][1]["gas"]["close"] > honest["runs"][0]["gas"]["close"]
     assert "Highway, 80 km/h, 3 witnesses" in ElementTree.parse(plot).getroot().itertext()
-    lying = cli("accident", "simulate", "--witnesses", 3, "--liars", 3, "--limit-kmh", 60, "--nodes", 1, "-o", plot)
+    lying = cli("accident", "simulate", "--witnesses", 3, "--liars", 3, "--limit-kmh", 60, "--nodes", 1, "--plot", plot)
     assert lying["findings"] == {"right": 0, "wrong": 2, "inconclusive": 0}
 
 

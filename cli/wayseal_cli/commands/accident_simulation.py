@@ -43,30 +43,28 @@ async def simulate(
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Scenes for each number of witnesses.")] = 1,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same scenes.")] = 0,
     nodes: Annotated[int, typer.Option(metavar="N", help="How many nodes.")] = 4,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The plot, in SVG.")] = Path(
-        "accidents.svg"
-    ),
+    plot: Annotated[Path, typer.Option(metavar="FILE", help="Where to draw it, in SVG.")] = Path("accidents.svg"),
 ) -> Result:
     """Stage synthetic crashes on a temporary cluster, plot them, and report findings, latency and gas."""
     from collections import Counter
 
     from wayseal.files import replacing
     from wayseal_lab.accidents import simulation
-    from wayseal_lab.accidents.plot import plot
+    from wayseal_lab.accidents.plot import plot as draw
     from wayseal_lab.accidents.scene import SCENARIOS
 
-    if output.suffix.lower() != ".svg":
-        raise typer.BadParameter(f"the plot is an SVG, so {output} must end in .svg.")
+    if plot.suffix.lower() != ".svg":
+        raise typer.BadParameter(f"the plot is an SVG, so {plot} must end in .svg.")
     plan = simulation.Plan(sorted(set(limit_kmh or SCENARIOS)), witnesses, liars, noise, repeats, seed)
-    with replacing(output, 0o644) as file, progress_bar(in_bytes=False) as progress:
+    with replacing(plot, 0o644) as file, progress_bar(in_bytes=False) as progress:
         runs = await simulation.simulate(plan, nodes, progress)
-        file.write(plot(plan, runs).encode())
+        file.write(draw(plan, runs).encode())
     results = Counter(party.result for run in runs for party in run.parties)
     totals = {name: results[name] for name in ("right", "wrong", "inconclusive")}
     heading = ("KM/H", "WITNESSES", "FINDINGS", "REPORT MS", "REQUEST MS", "VOTE MS", "CLOSE MS", "QUERY MS")
     summary = ", ".join(f"{count} {name}" for name, count in totals.items())
     lines = [
         *table(map(_run_row, runs), (*heading, "VOTE GAS", "TOTAL GAS")),
-        f"Findings on synthetic scenes: {summary}. Plot: {output}",
+        f"Findings on synthetic scenes: {summary}. Plot: {plot}",
     ]
-    return Result({"synthetic": True, "findings": totals, "runs": [*map(_run_data, runs)], "plot": output}, lines)
+    return Result({"synthetic": True, "findings": totals, "runs": [*map(_run_data, runs)], "plot": plot}, lines)

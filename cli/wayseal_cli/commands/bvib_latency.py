@@ -19,23 +19,27 @@ def _ms(seconds: float | None) -> float | None:
 
 
 def latency(
-    vehicles: Annotated[int, typer.Option(help="Vehicles on one server.")] = 3,
-    servers: Annotated[int, typer.Option(help="Servers.")] = 10,
-    attacked: Annotated[int, typer.Option(help="Servers that an attack paralyses.")] = 0,
-    rate: Annotated[float | None, typer.Option(help="Extractions a second. Default: the optimal rate.")] = None,
-    top_rate: Annotated[float, typer.Option(help="The most that the optimal rate may be.")] = 1000,
-    swing: Annotated[float, typer.Option(help="From 0 to 1: how far the rate swings about its mean.")] = 0,
-    swing_period_s: Annotated[float, typer.Option(help="The period of that swing.")] = 1,
-    encode_ms: Annotated[float, typer.Option(help="A vehicle's time to encode.")] = 10,
-    spacing_ms: Annotated[float, typer.Option(help="Sends that are closer than this collide.")] = 3,
-    server_ms: Annotated[float, typer.Option(help="Time to decode, report and spread the block.")] = 5,
-    election_ms: Annotated[float, typer.Option(help="An election among ten servers.")] = 10,
-    term_s: Annotated[float, typer.Option(help="A leader's term.")] = 600,
-    fade_margin: Annotated[float, typer.Option(help="As a ratio, not in decibels.")] = 10,
-    speed_kmh: Annotated[float, typer.Option(help="The vehicles' speed.")] = 24,
-    carrier_mhz: Annotated[float, typer.Option(help="The carrier's frequency.")] = 900,
-    sends: Annotated[int, typer.Option(help="The length of each simulation.")] = 30_000,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    vehicles: Annotated[int, typer.Option(metavar="N", help="Vehicles on one server.")] = 3,
+    servers: Annotated[int, typer.Option(metavar="N", help="Servers.")] = 10,
+    attacked: Annotated[int, typer.Option(metavar="N", help="Servers that an attack paralyses.")] = 0,
+    rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="Extractions a second. Default: the optimal rate.")
+    ] = None,
+    top_rate: Annotated[float, typer.Option(metavar="HZ", help="The most that the optimal rate may be.")] = 1000,
+    swing: Annotated[
+        float, typer.Option(metavar="SHARE", help="From 0 to 1: how far the rate swings about its mean.")
+    ] = 0,
+    swing_period_s: Annotated[float, typer.Option(metavar="SECONDS", help="The period of that swing.")] = 1,
+    encode_ms: Annotated[float, typer.Option(metavar="MS", help="A vehicle's time to encode.")] = 10,
+    spacing_ms: Annotated[float, typer.Option(metavar="MS", help="Sends that are closer than this collide.")] = 3,
+    server_ms: Annotated[float, typer.Option(metavar="MS", help="Time to decode, report and spread the block.")] = 5,
+    election_ms: Annotated[float, typer.Option(metavar="MS", help="An election among ten servers.")] = 10,
+    term_s: Annotated[float, typer.Option(metavar="SECONDS", help="A leader's term.")] = 600,
+    fade_margin: Annotated[float, typer.Option(metavar="RATIO", help="As a ratio, not in decibels.")] = 10,
+    speed_kmh: Annotated[float, typer.Option(metavar="KM/H", help="The vehicles' speed.")] = 24,
+    carrier_mhz: Annotated[float, typer.Option(metavar="MHZ", help="The carrier's frequency.")] = 900,
+    sends: Annotated[int, typer.Option(metavar="N", help="The length of each simulation.")] = 30_000,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")] = 0,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="Draw Figs. 7, 10 and 11 here, with a CSV.")
     ] = None,

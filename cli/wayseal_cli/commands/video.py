@@ -22,9 +22,13 @@ InputArgument = Annotated[str, typer.Argument(metavar="IN", help="A video file."
 def compress(
     path: InputArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="An .mp4, .mkv or .webm file.")],
-    crf: Annotated[int, typer.Option(help="From 1 to 63. Lower is better and larger.")] = 38,
-    encoder: Annotated[str | None, typer.Option(help="Default: av1_nvenc where it opens, else libsvtav1.")] = None,
-    track: Annotated[int | None, typer.Option(help="Which video track, from 1, if there are several.")] = None,
+    crf: Annotated[int, typer.Option(metavar="N", help="From 1 to 63. Lower is better and larger.")] = 38,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: av1_nvenc where it opens, else libsvtav1.")
+    ] = None,
+    track: Annotated[
+        int | None, typer.Option(metavar="N", help="Which video track, from 1, if there are several.")
+    ] = None,
     measure: Annotated[bool, typer.Option("--measure", help="Also give PSNR and SSIM against the input.")] = False,
 ) -> Result:
     """Compress a video to AV1, keeping its timing, rotation and sound."""
@@ -72,11 +76,13 @@ def _row(trial: "Trial") -> tuple[object, ...]:
 @command(app, extra="video")
 def compare(
     path: InputArgument,
-    crf: Annotated[int, typer.Option(help="For the table at equal CRF.")] = 30,
-    psnr: Annotated[float, typer.Option(help="In decibels, for the table at equal PSNR.")] = 40,
-    seconds: Annotated[float, typer.Option(help="How much of the video to use; 0 for all of it.")] = 10,
-    encoder: Annotated[list[str] | None, typer.Option(help="Only this encoder. May be repeated.")] = None,
-    plot: Annotated[Path | None, typer.Option("--plot", "-o", help="Draw it in a .png, .svg or .pdf file.")] = None,
+    crf: Annotated[int, typer.Option(metavar="N", help="For the table at equal CRF.")] = 30,
+    psnr: Annotated[float, typer.Option(metavar="DB", help="In decibels, for the table at equal PSNR.")] = 40,
+    seconds: Annotated[
+        float, typer.Option("--seconds", metavar="SECONDS", help="How much of the video to use; 0 for all of it.")
+    ] = 10,
+    encoder: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this encoder. Repeatable.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it in a .png, .svg or .pdf file.")] = None,
 ) -> Result:
     """Compare the encoders on this machine, at equal CRF and at equal PSNR."""
     from wayseal_ml.figures import format_of
