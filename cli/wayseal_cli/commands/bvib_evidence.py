@@ -36,7 +36,7 @@ async def encode(
         "bytes_per_sample": each,
         "decoder": compressor.decoder,
     }
-    return Result(result, [receipt.record, f"{counted(len(features), 'sample')} at {each:,} bytes each"])
+    return Result(result, [receipt.record], remarks=[f"{counted(len(features), 'sample')} at {each:,} bytes each"])
 
 
 async def predict(record: RecordId) -> Result:
