@@ -10,6 +10,7 @@ from wayseal.bundle.wording import describe_scope, iso, some_records
 from wayseal.inputs import from_ms
 from wayseal.report import axes
 from wayseal.report.batches import stands_out, totals
+from wayseal.report.last_commands import crashes
 from wayseal.report.observations import KMH_PER_MPS, Observations
 from wayseal.report.plots import drives
 from wayseal.report.timeline import timelines
@@ -66,7 +67,7 @@ def templates() -> "jinja2.Environment":
 def render(findings: Findings, observations: Observations, *, verified: bool) -> str:
     """`verified` says that the findings are a verifier's. Otherwise they are the exporter's own account."""
     events, gaps, vehicles = observations.in_order(kinds.EVENT), findings.gaps(), sorted(observations.fixes)
-    runs = [*findings.runs()]
+    runs, histories = [*findings.runs()], [each.history for each in findings.listings if each.history]
     template = templates().get_template("report.html")
     return template.render(
         findings=findings,
@@ -81,12 +82,9 @@ def render(findings: Findings, observations: Observations, *, verified: bool) ->
         vehicles_left_out=len(vehicles[_MAX_VEHICLES:]),
         events=events,
         commands=observations.in_order(kinds.VOICE_COMMAND),
+        crashes=crashes((history.accident for history in histories), observations),
         cabin=observations.in_order(kinds.CABIN_EVENT),
-        accidents=[
-            (each.history, explain(each.history.accident, each.history.votes))
-            for each in findings.listings
-            if each.history
-        ],
+        accidents=[(history, explain(history.accident, history.votes)) for history in histories],
         files=[run for run in runs if run.file],
         batches=[run for run in runs if not run.file and stands_out(run)],
         totals=totals(runs),
