@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal, Self
@@ -118,30 +118,31 @@ class Speakers:
             raise Refused("not-found", f"{user} is not enrolled; the users are {', '.join(self._users)}")
         return self._joined({name: clips for name, clips in self._users.items() if name != user}, {}, self._encoder)
 
-    def _scored(self, heard: speech.Speech, condition: Condition) -> tuple[Pieces, audio.Array]:
+    def _decide(self, heard: speech.Speech, condition: Condition) -> Decision:
         pieces = self._encoder.pieces(heard)
-        return pieces, self._scorers[condition].scores(pieces.mean()[None])[0]
+        scores = self._scorers[condition].scores(pieces.mean()[None])[0]
+        best, score = self.users[int(scores.argmax())], round(float(scores.max()), 4)
+        threshold = round(threshold_for(self.about.thresholds[condition], pieces.frames), 4)
+        refusal: Refusal | None = "unknown" if score < threshold else None
+        if seems_synthetic(pieces, [clip[condition] for clip in self._users[best].clips], self._populations[condition]):
+            refusal = "synthetic"
+        return Decision(None if refusal else best, refusal, best, score, threshold, condition)
 
     @one_thread()
     def identify(self, sound: Sound, history: History | None = None) -> Decision:
         """With a `history`, a replay of a command in it is refused, and an admitted command is added to it."""
         if isinstance(heard := speech.examine(samples := audio.samples_of(sound, MAX_COMMAND_S)), str):
             return Decision(None, heard)
-        condition: Condition = "narrow" if heard.is_narrow or self._is_narrow else "clear"
         if self._is_narrow:
-            samples = narrowed(samples)
-        pieces, scores = self._scored(speech.find(samples) if self._is_narrow else heard, condition)
-        if heard.noise_db > self._users[self.users[int(scores.argmax())]].about.noisy_db:
-            pieces, scores = self._scored(speech.find(samples, in_noise=True), condition := "noisy")
-        best, score = self.users[int(scores.argmax())], round(float(scores.max()), 4)
-        threshold = round(threshold_for(self.about.thresholds[condition], pieces.frames), 4)
-        refusal: Refusal | None = None
-        if seems_synthetic(pieces, [clip[condition] for clip in self._users[best].clips], self._populations[condition]):
-            refusal = "synthetic"
-        elif history and history.has(best, trace(heard)):
-            refusal = "replay"
-        elif score < threshold:
-            refusal = "unknown"
-        elif history:
-            history.remember(best, trace(heard))
-        return Decision(None if refusal else best, refusal, best, score, threshold, condition)
+            decision = self._decide(speech.find(samples := narrowed(samples)), "narrow")
+        else:
+            decision = self._decide(heard, "narrow" if heard.is_narrow else "clear")
+        # Noise lowers every score until it is taken out, so a command that has passed needs no second look.
+        if decision.refusal == "unknown" and heard.noise_db > self._users[decision.best or ""].about.noisy_db:
+            decision = self._decide(speech.find(samples, in_noise=True), "noisy")
+        if history and decision.best:
+            if history.has(decision.best, traced := trace(heard)):
+                return replace(decision, speaker=None, refusal="replay")
+            if decision.speaker:
+                history.remember(decision.speaker, traced)
+        return decision

@@ -1,8 +1,9 @@
 """The least score that is admitted, from the enrolment clips alone.
 
-Each part of the clips is held out in turn and scored against the rest. The threshold is the score that only 5% of
-impostors reach, whether they are the stand-ins or the other users. It is lowered if it would refuse more than a quarter
-of the users' own clips. Scores grow with the length of the speech, so there is a threshold for each of several lengths.
+Each part of the clips is held out in turn and scored against the rest. The threshold is the score that only 5% of the
+other users' clips reach, and only 10% of the stand-ins', who are closer than strangers are. It is lowered if it would
+refuse more than a quarter of the users' own clips. Scores grow with the length of the speech, so each of several
+lengths has its own threshold.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from wayseal_ml.speaker.encoder import Pieces
 from wayseal_ml.speaker.scoring import Scorer
 from wayseal_ml.speaker.voiceprint import STAND_INS, Take, pooled
 
-IMPOSTORS_ADMITTED, USERS_REFUSED = 0.05, 0.25
+OTHERS_ADMITTED, STAND_INS_ADMITTED, USERS_REFUSED = 0.05, 0.1, 0.25
 FOLDS = 4
 _SYNTHETIC_LOG_ODDS = 2.0
 _RUNS = (1, 2, 4, 8)
@@ -50,7 +51,9 @@ def calibrate(users: Sequence[Sequence[Take]], population: Population) -> list[T
                 stand_ins[length] += scorer.scores(np.array(changed)).max(axis=1).tolist()
     thresholds = {}
     for length in _RUNS:
-        safe = max(np.quantile(each[length], 1 - IMPOSTORS_ADMITTED) for each in (stand_ins, others))
+        safe = max(
+            np.quantile(others[length], 1 - OTHERS_ADMITTED), np.quantile(stand_ins[length], 1 - STAND_INS_ADMITTED)
+        )
         thresholds[float(np.median(frames[length]))] = float(min(safe, np.quantile(own[length], USERS_REFUSED)))
     return [Threshold(*each) for each in sorted(thresholds.items())]
 
