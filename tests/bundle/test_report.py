@@ -60,7 +60,7 @@ def test_the_report_is_self_contained_and_hostile_text_stays_text(bundle):
     page = Page(html)
     assert not page.tags & {"script", "img", "link", "a", "iframe"} and not page.attributes & {"src", "href"}
     assert set(re.findall(r"url\((.)", html)) == {"#"}
-    assert page.text.count(SHOWN) == 7
+    assert page.text.count(SHOWN) == 9
     assert "\N{RIGHT-TO-LEFT OVERRIDE}" not in html and "\x1b" not in html
     for fact in (
         "This page is the exporter's account, not proof",
