@@ -133,6 +133,7 @@ def listen(
 ) -> None:
     """Decide each command, refuse replays, and record every decision, refusals too."""
     import asyncio
+    from contextlib import closing
 
     from wayseal.recorder import Recorder, spool_status
     from wayseal_cli.output import say
@@ -161,8 +162,10 @@ def listen(
             data = {"file": name, "time": moment, **vars(heard.decision), "record": heard.record, "error": heard.error}
             yield data, "  ".join((when(moment), name, *speaker_text.decision(heard.decision), heard.record or "held"))
 
-    with interruptible(), Recorder(vehicle, order, spool=spool) as recorder:
-        asyncio.run(print_each("results", results(Session(speakers, recorder, history, keep_audio=keep_audio)), None))
+    with interruptible(), Recorder(vehicle, order, spool=spool) as recorder, closing(asyncio.new_event_loop()) as loop:
+        # `asyncio.run` would put off a Ctrl-C until the microphone's stream ends.
+        session = Session(speakers, recorder, history, keep_audio=keep_audio)
+        loop.run_until_complete(print_each("results", results(session), None))
         recorder.close(wait)
     if spool_status(recorder.spool).backlog:
         say("Some records are still in the spool; `wayseal spool sync` sends them.", error=True)

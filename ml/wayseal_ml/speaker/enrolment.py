@@ -11,13 +11,13 @@ from wayseal.inputs import check_text
 from wayseal_ml.speaker import audio, speech
 from wayseal_ml.speaker.encoder import Encoder
 from wayseal_ml.speaker.stored import MAX_CLIPS, MIN_CLIPS, Enrolled, User
-from wayseal_ml.speaker.voiceprint import describe, parts_of
+from wayseal_ml.speaker.voiceprint import describe, parts_of, pooled
 from wayseal_protocol.errors import Refused
 
 log = logging.getLogger("wayseal.speaker")
 
 _MAX_NAME_CHARACTERS = 100
-_ENOUGH_CLIPS = 5
+_PARTS, _ENOUGH_S = 5, 5
 _NOISIER_DB = 3
 
 
@@ -44,10 +44,10 @@ def enrol(user: str, sounds: Iterable[audio.Sound], encoder: Encoder) -> User:
         noises_db.append(heard.noise_db)
         narrow.append(heard.is_narrow)
     if len(clips) == 1:
-        clips = parts_of(clips[0], _ENOUGH_CLIPS)
+        clips = parts_of(clips[0], _PARTS)
     if len(clips) < MIN_CLIPS:
         raise Refused("too-little-speech", f"{user} needs {MIN_CLIPS} different clips of speech, or one of 3 seconds")
-    if len(clips) < _ENOUGH_CLIPS:
-        log.warning("%s has only %d clips, so the threshold is uncertain; give ten or more", user, len(clips))
+    if (seconds := pooled([clip["clear"] for clip in clips], "own").frames.sum() / speech.FRAMES_A_SECOND) < _ENOUGH_S:
+        log.warning("%s has only %.1f s of speech, and will often be mistaken: give 20 clips or more", user, seconds)
     noisy_db = round(float(np.quantile(noises_db, 0.9)) + _NOISIER_DB, 1)
     return User(Enrolled(len(clips), noisy_db, 2 * sum(narrow) > len(narrow)), clips)

@@ -2,8 +2,8 @@
 
 Each part of the clips is held out in turn and scored against the rest. The threshold is the score that only 5% of the
 other users' clips reach, and only 10% of the stand-ins', who are closer than strangers are. It is lowered if it would
-refuse more than a quarter of the users' own clips. Scores grow with the length of the speech, so each of several
-lengths has its own threshold.
+refuse more than a quarter of the users' own clips, but only if they are plenty: few clips match each other poorly, and
+strangers would get in. Scores grow with the length of the speech, so each of several lengths has its own threshold.
 """
 
 from collections import defaultdict
@@ -19,7 +19,7 @@ from wayseal_ml.speaker.scoring import Scorer
 from wayseal_ml.speaker.voiceprint import STAND_INS, Take, pooled
 
 OTHERS_ADMITTED, STAND_INS_ADMITTED, USERS_REFUSED = 0.05, 0.1, 0.25
-FOLDS = 4
+FOLDS, PLENTY_OF_CLIPS = 4, 20
 _SYNTHETIC_LOG_ODDS = 2.0
 _RUNS = (1, 2, 4, 8)
 """Lengths, in pieces."""
@@ -54,7 +54,9 @@ def calibrate(users: Sequence[Sequence[Take]], population: Population) -> list[T
         safe = max(
             np.quantile(others[length], 1 - OTHERS_ADMITTED), np.quantile(stand_ins[length], 1 - STAND_INS_ADMITTED)
         )
-        thresholds[float(np.median(frames[length]))] = float(min(safe, np.quantile(own[length], USERS_REFUSED)))
+        if min(map(len, users)) >= PLENTY_OF_CLIPS:
+            safe = min(safe, np.quantile(own[length], USERS_REFUSED))
+        thresholds[float(np.median(frames[length]))] = float(safe)
     return [Threshold(*each) for each in sorted(thresholds.items())]
 
 

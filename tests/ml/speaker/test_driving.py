@@ -18,6 +18,7 @@ async def test_a_user_and_a_stranger_are_in_the_accidents_verified_bundle(
 ):
     cluster = await new_cluster(nodes=1, vehicles=1)
     order, crash = await cluster.open_order("vehicle-1"), datetime.now(UTC).replace(microsecond=0)
+    cli("spool", "sync", "--as", cluster.profile("vehicle-1"))
     pair.save(model := tmp_path / "users")
     (broken := tmp_path / "broken.wav").write_text("cut off")
     listen = (
