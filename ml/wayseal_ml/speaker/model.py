@@ -15,7 +15,7 @@ from wayseal_ml.speaker import audio, speech, stored
 from wayseal_ml.speaker.audio import Sound
 from wayseal_ml.speaker.background import shipped
 from wayseal_ml.speaker.conditions import narrowed
-from wayseal_ml.speaker.encoder import WEIGHTS_SHA256, Encoder, Pieces
+from wayseal_ml.speaker.encoder import WEIGHTS_SHA256, Encoder
 from wayseal_ml.speaker.enrolment import enrol, user_name
 from wayseal_ml.speaker.folders import speakers_in
 from wayseal_ml.speaker.replay import History, trace

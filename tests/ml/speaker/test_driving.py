@@ -49,7 +49,14 @@ async def test_a_user_and_a_stranger_are_in_the_accidents_verified_bundle(
     assert [(each.speaker, each.refusal) for each in records] == decisions
     assert {each.model_sha256 for each in records} == {pair.sha256}
     assert (records[0].time, records[0].lat, records[0].audio.record) == (earlier, 48.1, None)
-    cli("verify", bundle, "--genesis", cluster.dir / "genesis.json", "--report", report := tmp_path / "report.html")
+    cli(
+        "verify",
+        bundle,
+        "--genesis",
+        cluster.profile("platform") / "genesis.json",
+        "--report",
+        report := tmp_path / "report.html",
+    )
     last = re.search(f"vehicle-1 before accident {accident.id}(.*?)</table>", report.read_text(), re.DOTALL)[1]
     assert all(text in last for text in (">Ana<", "unknown", ">12.0<", "48.10000")) and "replay" not in last
 
