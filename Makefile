@@ -10,7 +10,7 @@ demo: $(VENV)/.has-base
 	$(VENV)/bin/wayseal demo $${FILE:+"$$FILE"}
 
 test: $(VENV)/.has-test
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.has-dev
 	$(VENV)/bin/ruff check .
