@@ -17,7 +17,8 @@ async def test_a_plain_install_shows_the_accident_says_what_it_left_out_and_leav
         (absent / f"{name}.py").write_text(f"raise ModuleNotFoundError('not installed', name={name!r})")
     (file := tmp_path / "my notes.txt").write_text("mine")
     async with running("demo", "--console", file, env={"PYTHONPATH": str(absent), "TMPDIR": str(scratch)}) as console:
-        assert "`video` extra" in console.said["left_out"]["dashcam"]
+        extras = {name: why.split("`")[1] for name, why in console.said["left_out"].items()}
+        assert extras == {"dashcam": "video", "cabin": "vision", "voice": "speech"}
         await console.enter()
         accident = f"incidents/{console.said['accident']}"
         shown = await console.text(f"regulator/{accident}")
@@ -53,6 +54,6 @@ async def test_the_video_plays_and_seeks_and_nothing_is_loaded_from_elsewhere(pa
         await video.evaluate(seek)
         assert await video.evaluate("video => [video.currentTime, video.videoWidth]") == [6, 480]
         # A producer's output is there exactly if the demo ran it.
-        for producer, words in {"cabin": "unusual"}.items():
-            assert (words in await page.inner_text(f"#{producer}")) == (producer not in console.said["left_out"])
+        for producer, part, words in (("cabin", "#cabin", "unusual"), ("voice", "#speakers", "synthetic driver")):
+            assert (words in await page.inner_text(part)) == (producer not in console.said["left_out"])
     assert {url for url in asked if not url.startswith((console.origin + "/", "data:"))} == set()

@@ -22,7 +22,7 @@ _PLAYABLE = {
     ".m4a": "audio/mp4",
 }
 """No type here holds script, as SVG, HTML and PDF can."""
-_BY_KIND = {kinds.VIDEO: "video/mp4", kinds.KEY_FRAME: "image/jpeg"}
+_BY_KIND = {kinds.VIDEO: "video/mp4", kinds.KEY_FRAME: "image/jpeg", "voice-audio": "audio/flac"}
 _PIECE_BYTES = 1 << 18
 
 
