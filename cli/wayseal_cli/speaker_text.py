@@ -64,7 +64,10 @@ def evaluation(tables: Sequence["Tables"], trials: "Trials | None", one_recordin
     for each in tables:
         lines += _paper_table(f"Table 2, split by {each.split}: fusions, with KNN", each.fusions)
         lines += _paper_table(f"Table 3, split by {each.split}: classifiers", each.classifiers)
-        lines += _paper_table(f"Table 4, split by {each.split}: majority votes", each.ensembles)
+        lines += _paper_table(
+            f"Table 4, split by {each.split}: majority votes, by each criterion that some classifier meets",
+            each.ensembles,
+        )
     if tables:
         lines += [
             "* is the best on validation. Scores are of frames; CLIPS is of test clips, by their frames' vote.",

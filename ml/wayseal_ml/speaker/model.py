@@ -57,7 +57,11 @@ def _takes(users: Users, condition: Condition) -> list[list[Take]]:
 
 def _calibrated(users: Users) -> About:
     background = shipped()
-    thresholds = {each: calibrate(_takes(users, each), background.populations[each]) for each in CONDITIONS}
+    # In noise, users and strangers overlap more, and it is the users who must repeat themselves.
+    thresholds = {
+        each: calibrate(_takes(users, each), background.populations[each], may_lower=each != "noisy")
+        for each in CONDITIONS
+    }
     return About({name: user.about for name, user in users.items()}, thresholds, WEIGHTS_SHA256, background.sha256)
 
 

@@ -35,7 +35,7 @@ def _runs(pieces: Pieces, length: int) -> Iterator[Pieces]:
         yield Pieces(pieces.vectors[start : start + length], pieces.frames[start : start + length])
 
 
-def calibrate(users: Sequence[Sequence[Take]], population: Population) -> list[Threshold]:
+def calibrate(users: Sequence[Sequence[Take]], population: Population, *, may_lower: bool) -> list[Threshold]:
     """Each user needs at least two clips."""
     frames, own, stand_ins, others = (defaultdict[int, list[float]](list) for _ in range(4))
     for fold in range(min(FOLDS, max(map(len, users)))):
@@ -54,7 +54,7 @@ def calibrate(users: Sequence[Sequence[Take]], population: Population) -> list[T
         safe = max(
             np.quantile(others[length], 1 - OTHERS_ADMITTED), np.quantile(stand_ins[length], 1 - STAND_INS_ADMITTED)
         )
-        if min(map(len, users)) >= PLENTY_OF_CLIPS:
+        if may_lower and min(map(len, users)) >= PLENTY_OF_CLIPS:
             safe = min(safe, np.quantile(own[length], USERS_REFUSED))
         thresholds[float(np.median(frames[length]))] = float(safe)
     return [Threshold(*each) for each in sorted(thresholds.items())]
