@@ -1,7 +1,10 @@
 """`wayseal speaker`"""
 
+import os
+import signal
 import sys
 from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -115,6 +118,19 @@ def identify(
     return Result(data, table(rows, ("FILE", "SPEAKER", "SCORE")), "; ".join(errors) or None)
 
 
+@contextmanager
+def _input_ended_by_signals() -> Iterator[None]:
+    """The decoder swallows an interrupt. Ending its input instead also lets the last command be recorded."""
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is not signal.SIG_IGN]
+    with Path(os.devnull).open("rb") as nothing:
+        before = {n: signal.signal(n, lambda *_: os.dup2(nothing.fileno(), sys.stdin.fileno())) for n in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
 @command(app, extra="speech")
 def listen(
     model: Model,
@@ -133,7 +149,6 @@ def listen(
 ) -> None:
     """Decide each command, refuse replays, and record every decision, refusals too."""
     import asyncio
-    from contextlib import closing
 
     from wayseal.recorder import Recorder, spool_status
     from wayseal_cli.output import say
@@ -162,10 +177,10 @@ def listen(
             data = {"file": name, "time": moment, **vars(heard.decision), "record": heard.record, "error": heard.error}
             yield data, "  ".join((when(moment), name, *speaker_text.decision(heard.decision), heard.record or "held"))
 
-    with interruptible(), Recorder(vehicle, order, spool=spool) as recorder, closing(asyncio.new_event_loop()) as loop:
-        # `asyncio.run` would put off a Ctrl-C until the microphone's stream ends.
-        session = Session(speakers, recorder, history, keep_audio=keep_audio)
-        loop.run_until_complete(print_each("results", results(session), None))
+    with Recorder(vehicle, order, spool=spool) as recorder:
+        with _input_ended_by_signals() if Path("-") in files else interruptible():
+            session = Session(speakers, recorder, history, keep_audio=keep_audio)
+            asyncio.run(print_each("results", results(session), None))
         recorder.close(wait)
     if spool_status(recorder.spool).backlog:
         say("Some records are still in the spool; `wayseal spool sync` sends them.", error=True)

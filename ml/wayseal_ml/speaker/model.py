@@ -75,7 +75,7 @@ class Speakers:
         self._users, self.about, self._encoder = users, about, encoder
         self.sha256 = digest or sha256(model_file.encode(about, stored.arrays_of(users))).hexdigest()
         """Of its file. Evidence names the model by it."""
-        self._is_narrow = any(user.is_narrow for user in about.users.values())
+        self._is_narrow = 2 * sum(user.is_narrow for user in about.users.values()) > len(users)
         self._populations = shipped().populations
         self._scorers = {each: Scorer(_takes(users, each), self._populations[each]) for each in CONDITIONS}
 

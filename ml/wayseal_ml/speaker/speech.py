@@ -44,7 +44,7 @@ class Speech:
     @property
     def is_narrow(self) -> bool:
         """It has next to nothing above 4 kHz."""
-        return bool(self.power[:, 115:170].mean() < self.power[:, 60:85].mean() / 3000)
+        return bool(self.power[:, 115:170].mean() < self.power[:, 60:85].mean() / 10_000)
 
 
 def _spectra(samples: Array) -> Array:

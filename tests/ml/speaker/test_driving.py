@@ -53,7 +53,7 @@ async def test_a_user_and_a_stranger_are_in_the_accidents_verified_bundle(
         "verify",
         bundle,
         "--genesis",
-        cluster.profile("platform") / "genesis.json",
+        cluster.genesis_file,
         "--report",
         report := tmp_path / "report.html",
     )

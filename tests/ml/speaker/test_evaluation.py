@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.ml.speaker.sounds import save, vowel
-from wayseal_ml.speaker import features
+from wayseal_ml import model_file
+from wayseal_ml.speaker import background, features
 from wayseal_ml.speaker.corpus import hold_out, recording
 from wayseal_ml.speaker.trials import equal_error_rate
 
@@ -55,3 +56,15 @@ def test_users_come_and_go_and_a_bad_file_costs_no_other_answer(cli, voices, enc
     assert cli("speaker", "add", model, "Zoë", voices / "low")["clips"] == {"Zoë": 5, "high": 5}
     results = cli("speaker", "identify", model, model, clip, clip, fails=True)["results"]
     assert [each["speaker"] for each in results] == [None, "Zoë", "Zoë"]
+
+
+def test_a_background_is_trained_with_each_generator_held_out(cli, voices, encoder, tmp_path):
+    for name, pitch_hz in (("voices/middle", 150), ("shrill", 400), ("shriller", 450)):
+        (tmp_path / name).mkdir()
+        for seed in range(3):
+            save(tmp_path / name / f"{seed}.wav", vowel(pitch_hz, seed))
+    generators = ("--synthetic", tmp_path / "shrill", "--synthetic", tmp_path / "shriller")
+    found = cli("speaker", "background", voices, *generators, "-o", tmp_path / "made")["held_out"]
+    assert [each["generator"] for each in found if each["equal_error_rate"] < 0.25] == ["shrill", "shriller"]
+    made = model_file.load(tmp_path / "made", background.About)
+    assert made.about.speakers == 3 and made.arrays.keys() == background.shipped().arrays().keys()
