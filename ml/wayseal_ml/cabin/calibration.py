@@ -17,15 +17,17 @@ from wayseal.kinds import CabinOutcome
 from wayseal_ml import model_file
 from wayseal_ml.cabin.backbones import LIGHT, Backbone, Features, nearest_distances
 from wayseal_ml.cabin.camera import blindness
-from wayseal_ml.cabin.footage import looked_at, open_footage
-from wayseal_ml.cabin.pictures import NUISANCES, Picture, Thinned, picture_of
+from wayseal_ml.cabin.footage import LOOKS_PER_S, looked_at, open_footage
+from wayseal_ml.cabin.pictures import NUISANCES, Picture, Thinned, is_near, picture_of
 from wayseal_ml.cabin.verdicts import About, Calibrated, Verdict, check_destination
 from wayseal_protocol.errors import Refused
 
 UNUSUAL_SCORE = 2.0
 """A score is a multiple of the usual distance. Up to one is normal, and from there to this is unsure."""
 _CELLS_SCORED = 2
-_LEAST_S = 3
+_LEAST_STILL_S = 3
+_LEAST_MOVING_S = 6
+"""In less, a driver can keep one pose, and every other would then be unusual."""
 _LEAST_PICTURES = 8
 _MAX_PICTURES = 1024
 _STRETCH_S = 60
@@ -69,6 +71,16 @@ def _usual(backbone: Backbone, pictures: list[Picture], exemplars: Features, str
     return np.asarray(np.maximum(usual, max(np.median(usual), _LEAST_USUAL)), np.float32)
 
 
+def _check_length(pictures: list[Picture], seen_s: float, notes: list[str]) -> None:
+    is_still = all(is_near(pictures[0], each) for each in pictures)
+    least_s, scene = (_LEAST_STILL_S, "") if is_still else (_LEAST_MOVING_S, " of a scene that moves")
+    if seen_s + 1 / LOOKS_PER_S < least_s or len(pictures) < _LEAST_PICTURES:
+        found = "; ".join([f"there are {seen_s:.1f} s and {len(pictures)}", *notes])
+        raise Refused(
+            "too-short", f"a calibration{scene} needs {least_s} s and {_LEAST_PICTURES} pictures, and {found}"
+        )
+
+
 def calibrate(
     footage: StrPath | Iterable[StrPath],
     model: StrPath,
@@ -101,12 +113,10 @@ def calibrate(
                     sample.items.append((seen_s, picture))
         warnings += [f"{source.name}: {source.damage}"] if source.damage else []
     left_out = [f"{blind:,} dark or covered pictures were left out"] if blind else []
-    if seen_s < _LEAST_S or len(sample.items) < _LEAST_PICTURES:
-        found = "; ".join([f"there are {seen_s:.1f} s and {len(sample.items)}", *left_out])
-        raise Refused("too-short", f"a calibration needs {_LEAST_S} s and {_LEAST_PICTURES} pictures, and {found}")
+    pictures = [picture for _, picture in sample.items]
+    _check_length(pictures, seen_s, left_out)
     if seen_s < 5 * _STRETCH_S:
         warnings.append(f"{seen_s:.0f} s shows little of what is normal: for real use give several drives")
-    pictures = [picture for _, picture in sample.items]
     exemplars = backbone.cells(pictures).swapaxes(0, 1)
     stretches = np.array([(time_s - 1e-6) // min(seen_s / 2, _STRETCH_S) for time_s, _ in sample.items], int)
     arrays = {"exemplars": exemplars, "usual": _usual(backbone, pictures, exemplars, stretches)}

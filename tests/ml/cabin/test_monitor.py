@@ -234,8 +234,8 @@ def test_a_file_that_is_cut_short_is_watched_as_far_as_it_goes(events, calibrati
 
 
 def test_calibration_refuses_what_cannot_serve(light, tmp_path):
-    video, model = shoot(tmp_path / "a.mp4", ("normal", 2), ("dark", 5)), tmp_path / "m"
-    with pytest.raises(Refused, match=r"needs 3 s.*20 dark or covered"):
+    video, model = shoot(tmp_path / "a.mp4", ("normal", 4), ("dark", 5)), tmp_path / "m"
+    with pytest.raises(Refused, match=r"that moves needs 6 s.*20 dark or covered"):
         calibrate(video, model)
     with pytest.raises(Refused, match="will not write over"):
         calibrate(video, video)
