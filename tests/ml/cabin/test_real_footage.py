@@ -55,7 +55,7 @@ def cut_into_clips(room, folder):
             film(clips / f"{from_s}.mp4", times, size=(384, 216), draw=lambda n, *_, of=part: of[n], options=coding)
 
 
-def test_presence_learnt_from_three_people_is_told_of_three_others(room, tmp_path):
+def test_presence_learnt_from_three_visits_is_told_in_three_later_ones(room, tmp_path):
     cut_into_clips(room, tmp_path)
     train(tmp_path / "earlier", tmp_path / "m", normal="absent", test_drivers=())
     done = evaluate(tmp_path / "m", tmp_path / "later")
