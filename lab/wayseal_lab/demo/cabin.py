@@ -14,7 +14,7 @@ from wayseal_ml.cabin.models import load_model
 from wayseal_ml.cabin.monitor import watch
 
 _RATE = 4
-_CALIBRATION_S = 5
+_CALIBRATION_S = 8
 _FROM_S, _TO_S = -34, -22
 _UP_S = (-30, -25)
 _ROWS, _COLUMNS = np.ogrid[:HEIGHT, :WIDTH]
