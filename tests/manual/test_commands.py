@@ -57,6 +57,11 @@ def test_the_cli_has_what_the_page_names(page):
     assert mistakes([block.text for block in page.blocks if block.language == "sh"], page.spans) == []
 
 
+def test_the_manual_names_every_top_level_command():
+    manual = "\n".join(page.text for page in PAGES)
+    assert [name for name in CLI.commands if not re.search(rf"wayseal {name}\b", manual)] == []
+
+
 @pytest.mark.parametrize(
     ("scripts", "spans", "wrong"),
     [
