@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from wayseal_consensus.leader import Leader
 from wayseal_consensus.raft import Raft
 from wayseal_node.proposal import Proposal
 from wayseal_node.replica.execution import Execution
@@ -118,7 +119,7 @@ class Cosigning:
             tick, tried_height = self._opened_at
             if self._tick - tick >= _RETRY_TICKS or (not self._rounds and height > tried_height):
                 self._opening, self._opened_at = True, (self._tick, height)
-                self._host.run(partial(self._witness.open, self._host.now_ms() // 1000), self._opened)
+                self._open(self._raft.leading)
         if self._published:
             for size in self._reached(self._published):
                 self._examine(self._published, size)
@@ -129,7 +130,18 @@ class Cosigning:
 
     # As the leader.
 
-    def _opened(self, opened: Opened | None) -> None:
+    def _open(self, leading: Leader[Proposal]) -> None:
+        era, followers = self._execution.era, leading.followers
+        voters = [voter for voter in era.nodes.voters if voter in followers]
+        if self._published_tick == self._tick:
+            voters.sort(key=lambda voter: (self._lagging_until.get(voter, 0) > self._tick, -followers[voter].match))
+            del voters[era.cosigners - 1 :]
+        # They execute the block while this node does, and while it syncs its pledge.
+        for voter in voters:
+            self._host.send(voter, leading.heartbeat(voter))
+        self._host.run(partial(self._witness.open, self._host.now_ms() // 1000), partial(self._opened, voters))
+
+    def _opened(self, chosen: list[str], opened: Opened | None) -> None:
         self._opening = False
         if not self._raft.leading:
             return
@@ -146,14 +158,10 @@ class Cosigning:
         round = self._rounds.setdefault(opened.block.size, _Round(opened, {self._raft.name: opened.own_line}))
         if len(self._rounds) > _MAX_OPEN:
             del self._rounds[min(self._rounds)]
-        followers = self._raft.leading.followers
-        voters = [voter for voter in opened.era.nodes.voters if voter not in round.lines and voter in followers]
-        if self._published_tick == self._tick:
-            voters.sort(key=lambda voter: (self._lagging_until.get(voter, 0) > self._tick, -followers[voter].match))
-            needed = opened.era.cosigners - len(round.lines)
-            round.chosen, round.spare = voters[:needed], voters[needed:]
-            voters = round.chosen
-        self._ask(round, voters)
+        voters = [voter for voter in opened.era.nodes.voters if voter not in round.lines]
+        round.spare = [voter for voter in voters if voter not in chosen]
+        round.chosen = chosen if round.spare else []
+        self._ask(round, [voter for voter in voters if voter in chosen])
         self._publish_if_complete(round)
 
     def _on_cosignature(self, sender: str, message: Cosignature) -> None:
