@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
+from wayseal.bundle.listing import VOTE
 from wayseal.inputs import from_ms
 from wayseal_protocol.batch import record_id
 from wayseal_protocol.export import Selection
@@ -23,6 +24,8 @@ def some_records(count: int) -> str:
 
 def describe_scope(scope: Scope | Selection) -> str:
     """Of a grant or of an export."""
+    if isinstance(scope, Selection) and scope.subject == "accident" and scope.kinds == (VOTE,):
+        return "its votes"
     kinds, vehicles = (scope.kinds, scope.vehicles) if isinstance(scope, Selection) else ((), (scope.vehicle or "",))
     parts = [
         kinds and "kind " + " or ".join(kinds),
