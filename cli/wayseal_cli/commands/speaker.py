@@ -67,11 +67,12 @@ def add(
     model: Model, user: User, clips: Annotated[list[Path], typer.Argument(metavar="CLIP...", help="Files or folders.")]
 ) -> Result:
     """Enrol one more user."""
-    from wayseal_ml.speaker import Speakers
+    from wayseal_ml.speaker import History, Speakers
     from wayseal_ml.speaker.folders import clips_in
 
     files = [file for each in clips for file in (clips_in(each) if each.is_dir() else [each])]
-    (speakers := Speakers.load(model).adding(user, files)).save(model)
+    with History.beside(model):
+        (speakers := Speakers.load(model).adding(user, files)).save(model)
     return _users(speakers)
 
 
@@ -80,10 +81,11 @@ def remove(model: Model, user: User) -> Result:
     """Erase a user's voiceprint, and the traces of their commands."""
     from wayseal_ml.speaker import History, Speakers
 
-    speakers, history = Speakers.load(model).without(user), History.beside(model)
-    history.keep_only(speakers.users)
-    history.save()
-    speakers.save(model)
+    with History.beside(model) as history:
+        speakers = Speakers.load(model).without(user)
+        history.keep_only(speakers.users)
+        history.save()
+        speakers.save(model)
     return _users(speakers)
 
 
@@ -160,7 +162,7 @@ def listen(
 
     if (lat is None) != (lon is None) or (track and lat is not None):
         raise typer.BadParameter("Give both --lat and --lon, or --track.")
-    vehicle, speakers, history, errors = profile(), Speakers.load(model), History.beside(model), []
+    vehicle, errors = profile(), []
 
     def sounds() -> Iterator[tuple[str, datetime, Sound]]:
         for file in files:
@@ -177,11 +179,13 @@ def listen(
             data = {"file": name, "time": moment, **vars(heard.decision), "record": heard.record, "error": heard.error}
             yield data, "  ".join((when(moment), name, *speaker_text.decision(heard.decision), heard.record or "held"))
 
-    with Recorder(vehicle, order, spool=spool) as recorder:
-        with _input_ended_by_signals() if Path("-") in files else interruptible():
-            session = Session(speakers, recorder, history, keep_audio=keep_audio)
-            asyncio.run(print_each("results", results(session), None))
-        recorder.close(wait)
+    with History.beside(model) as history:
+        speakers = Speakers.load(model)
+        with Recorder(vehicle, order, spool=spool) as recorder:
+            with _input_ended_by_signals() if Path("-") in files else interruptible():
+                session = Session(speakers, recorder, history, keep_audio=keep_audio)
+                asyncio.run(print_each("results", results(session), None))
+            recorder.close(wait)
     if spool_status(recorder.spool).backlog:
         say("Some records are still in the spool; `wayseal spool sync` sends them.", error=True)
     if any(errors):

@@ -6,7 +6,8 @@ the original's trace at one lag, far above chance.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from wayseal.files import StrPath
+from wayseal.recorder.folder import try_lock
 from wayseal_ml import model_file
 from wayseal_ml.speaker.audio import RATE
 from wayseal_ml.speaker.speech import HOP, Speech
@@ -60,8 +62,14 @@ class History:
                 self._traces[speaker].append(found)
 
     @classmethod
-    def beside(cls, model: StrPath) -> Self:
-        return cls(f"{model}.history")
+    @contextmanager
+    def beside(cls, model: StrPath) -> Iterator[Self]:
+        """A model's own history, for one holder at a time: a second would miss the first's commands, and erase them."""
+        path = f"{Path(model).resolve(strict=True)}.history"
+        with Path(f"{path}.lock").open("ab") as lock:
+            if not try_lock(lock):
+                raise Refused("busy", f"{model} is in use by another `listen`, `add` or `remove`; stop that first")
+            yield cls(path)
 
     def has(self, speaker: str, heard: Trace) -> bool:
         earlier = self._traces[speaker]

@@ -9,7 +9,7 @@ from tests.ml.speaker.sounds import save
 from wayseal import kinds
 from wayseal.report.last_commands import crashes
 from wayseal.report.observations import Noted, Observations
-from wayseal_ml.speaker import audio
+from wayseal_ml.speaker import History, audio
 from wayseal_ml.speaker.track import place_at
 
 
@@ -33,6 +33,10 @@ async def test_a_user_and_a_stranger_are_in_the_accidents_verified_bundle(
         300,
     )
     stranger, earlier = commands / "strangers" / "13_open_10.flac", crash - timedelta(seconds=12)
+    (alias := tmp_path / "alias").symlink_to(model)
+    with History.beside(alias):
+        for second in (listen, ("speaker", "remove", model), ("speaker", "add", model, "Cy")):
+            assert cli(*second, command, fails=True)["error"]["code"] == "busy"
     heard = cli(*listen, command, stranger, broken, "--lat", 48.1, "--lon", 11.5, "--at", earlier, fails=True)[
         "results"
     ]
