@@ -29,7 +29,7 @@ class Population:
     mean: Array
     scale: Array
     factors: Array
-    """The leading part of the within-speaker covariance, which is `factors.T @ factors`."""
+    """For each encoder's columns, the leading part of the within-speaker covariance: `factors.T @ factors`."""
     voices: Array
     """Each speaker's mean."""
     probe: Array

@@ -1,11 +1,11 @@
-"""From speech to vectors, with the first layers of Whisper's encoder.
+"""From speech to vectors, with the first layers of Whisper's encoder and with a speaker encoder, side by side.
 
-Its later layers discard the speaker and keep the words. So only the two convolutions and the first transformer block
-run, on pieces of about a second and not on Whisper's usual thirty. That is little enough for NumPy.
+Whisper's later layers discard the speaker and keep the words. So only the two convolutions and the first transformer
+block run, on pieces of about a second and not on Whisper's usual thirty. That is little enough for NumPy.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -13,8 +13,10 @@ from pathlib import Path
 import numpy as np
 import safetensors
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from wayseal.files import StrPath
+from wayseal_ml.speaker import ge2e
 from wayseal_ml.speaker.audio import Array
 from wayseal_ml.speaker.speech import Speech
 from wayseal_protocol.errors import Refused, Unavailable
@@ -22,7 +24,9 @@ from wayseal_protocol.errors import Refused, Unavailable
 REPOSITORY = "openai/whisper-tiny"
 WEIGHTS_SHA256 = "67b826b712c9ffdb326f600fa1c88bd606bd6f27c7cc33eeb9bf1877c9204912"
 """Of the tensors that are used, in the order of their names. The shipped background fits no others."""
-SIZE = 768
+SIZE = 768 + ge2e.SIZE
+WHISPER, GE2E = slice(-ge2e.SIZE), slice(-ge2e.SIZE, None)
+"""Each encoder's part of a vector."""
 
 _FILE = "model.safetensors"
 _PREFIX = "model.encoder."
@@ -58,7 +62,7 @@ def _from_hub() -> str:
         return str(hf_hub_download(REPOSITORY, _FILE))
     except OSError:
         hint = f"go online once, or put its {_FILE} in a folder and name that in WAYSEAL_SPEECH_ENCODER"
-        raise Unavailable("no-encoder", f"cannot download {REPOSITORY}: {hint}") from None
+        raise Unavailable("no-weights", f"cannot download {REPOSITORY}: {hint}") from None
 
 
 def _load(folder: StrPath | None) -> dict[str, Array]:
@@ -83,9 +87,16 @@ def _standardised(x: Array) -> Array:
     return np.asarray((x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-5))
 
 
+def _spans(speech: Speech) -> list[NDArray[np.int_]]:
+    """The frame numbers of each piece that has speech enough."""
+    spans = np.array_split(np.arange(len(speech.power)), max(1, round(len(speech.power) / _PIECE_FRAMES)))
+    least = min(_MIN_PIECE_FRAMES, max(speech.weights[span].sum() for span in spans))
+    return [span for span in spans if speech.weights[span].sum() >= least]
+
+
 class Encoder:
     def __init__(self, mel: Array, folder: StrPath | None = None) -> None:
-        self._mel, self._weights = mel, _load(folder)
+        self._mel, self._weights, self._ge2e = mel, _load(folder), ge2e.shipped()
 
     def _linear(self, name: str, x: Array) -> Array:
         weight = self._weights[f"{name}.weight"]
@@ -117,15 +128,19 @@ class Encoder:
         hidden = _gelu(self._linear("layers.0.fc1", self._norm("layers.0.final_layer_norm", state)))
         return np.hstack([convolved, _standardised(state + self._linear("layers.0.fc2", hidden) - positions)])
 
-    def pieces(self, speech: Speech) -> Pieces:
+    def _whisper(self, speech: Speech, span: NDArray[np.int_]) -> Array:
         """A floor hides what lossy codecs do to the faintest parts, and a higher one what is left of any noise."""
-        mel = speech.power @ self._mel.T
+        mel = speech.power[span] @ self._mel.T
         if speech.in_noise:
             mel = (mel - 2.5 * self._mel @ speech.noise).clip(0) + _NOISE_FLOOR
         log_mel = np.asarray((np.log10(mel + _FLOOR) + 5.7) / 4, np.float32)
-        count = max(1, round(len(log_mel) / _PIECE_FRAMES))
-        parts = [*zip(np.array_split(log_mel, count), np.array_split(speech.weights, count), strict=True)]
-        least = min(_MIN_PIECE_FRAMES, max(weights.sum() for _, weights in parts))
-        parts = [(part, weights) for part, weights in parts if weights.sum() >= least]
-        vectors = [np.average(self._states(part), axis=0, weights=weights[::2] + 1e-6) for part, weights in parts]
-        return Pieces(np.array(vectors, np.float32), np.array([weights.sum() for _, weights in parts], np.float32))
+        return np.asarray(np.average(self._states(log_mel), axis=0, weights=speech.weights[span][::2] + 1e-6))
+
+    def pieces(self, speeches: Sequence[Speech]) -> list[Pieces]:
+        spans = [*map(_spans, speeches)]
+        parts = [(speech, span) for speech, each in zip(speeches, spans, strict=True) for span in each]
+        spectra = [(speech.power[span] - speech.in_noise * speech.noise).clip(0) for speech, span in parts]
+        vectors = np.hstack([[self._whisper(*part) for part in parts], self._ge2e.vectors(spectra)], dtype=np.float32)
+        frames = np.array([speech.weights[span].sum() for speech, span in parts], np.float32)
+        ends = np.cumsum([len(each) for each in spans])[:-1]
+        return [*map(Pieces, np.split(vectors, ends), np.split(frames, ends))]

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from wayseal.files import StrPath
 from wayseal_ml import model_file
-from wayseal_ml.speaker import audio, speech, stored
+from wayseal_ml.speaker import audio, ge2e, speech, stored
 from wayseal_ml.speaker.audio import Sound
 from wayseal_ml.speaker.background import shipped
 from wayseal_ml.speaker.conditions import narrowed
@@ -55,6 +55,10 @@ def _takes(users: Users, condition: Condition) -> list[list[Take]]:
     return [[clip[condition] for clip in user.clips] for user in users.values()]
 
 
+def _parts_sha256() -> tuple[str, str, str]:
+    return WEIGHTS_SHA256, ge2e.shipped().sha256, shipped().sha256
+
+
 def _calibrated(users: Users) -> About:
     background = shipped()
     # In noise, users and strangers overlap more, and it is the users who must repeat themselves.
@@ -62,7 +66,7 @@ def _calibrated(users: Users) -> About:
         each: calibrate(_takes(users, each), background.populations[each], may_lower=each != "noisy")
         for each in CONDITIONS
     }
-    return About({name: user.about for name, user in users.items()}, thresholds, WEIGHTS_SHA256, background.sha256)
+    return About({name: user.about for name, user in users.items()}, thresholds, *_parts_sha256())
 
 
 class Speakers:
@@ -101,7 +105,7 @@ class Speakers:
     @one_thread()
     def load(cls, path: StrPath, *, encoder: StrPath | None = None) -> Self:
         found = model_file.load(path, About)
-        if (found.about.encoder_sha256, found.about.background_sha256) != (WEIGHTS_SHA256, shipped().sha256):
+        if (found.about.whisper_sha256, found.about.ge2e_sha256, found.about.background_sha256) != _parts_sha256():
             raise Refused("bad-model", f"{path} was made with another encoder or background: enrol its users again")
         return cls(stored.users_of(found, str(path)), found.about, Encoder(shipped().mel, encoder), found.sha256)
 
@@ -123,8 +127,8 @@ class Speakers:
         return self._joined({name: clips for name, clips in self._users.items() if name != user}, {}, self._encoder)
 
     def _decide(self, heard: speech.Speech, condition: Condition) -> Decision:
-        pieces = self._encoder.pieces(heard)
-        scores = self._scorers[condition].scores(pieces.mean()[None])[0]
+        [pieces] = self._encoder.pieces([heard])
+        scores = self._scorers[condition].scores([pieces])[0]
         best, score = self.users[int(scores.argmax())], round(float(scores.max()), 4)
         threshold = round(threshold_for(self.about.thresholds[condition], pieces.frames), 4)
         refusal: Refusal | None = "unknown" if score < threshold else None

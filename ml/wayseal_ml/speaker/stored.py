@@ -36,9 +36,10 @@ class About(model_file.About, frozen=True, tag="speakers/1"):
     users: Annotated[dict[str, Enrolled], Meta(min_length=1, max_length=MAX_USERS)]
     """In the order of the arrays."""
     thresholds: Annotated[dict[Condition, Annotated[list[Threshold], Meta(min_length=1)]], Meta(min_length=3)]
-    encoder_sha256: str
+    whisper_sha256: str
+    ge2e_sha256: str
     background_sha256: str
-    """With these two, the file's own hash covers everything that a decision depends on."""
+    """With these three, the file's own hash covers everything that a decision depends on."""
 
 
 def arrays_of(users: Users) -> dict[str, NDArray[Any]]:

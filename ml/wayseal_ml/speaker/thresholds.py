@@ -43,12 +43,12 @@ def calibrate(users: Sequence[Sequence[Take]], population: Population, *, may_lo
         for user, takes in enumerate(users):
             for length in _RUNS if (held := takes[fold::FOLDS]) else ():
                 runs = [*_runs(pooled(held, "own"), length)]
-                scores = scorer.scores(np.array([run.mean() for run in runs]))
+                scores = scorer.scores(runs)
                 frames[length] += [float(run.frames.sum()) for run in runs]
                 own[length] += scores[:, user].tolist()
                 others[length] += np.delete(scores, user, axis=1).max(axis=1, initial=-1).tolist()
-                changed = [run.mean() for voice in STAND_INS for run in _runs(pooled(held, voice), length)]
-                stand_ins[length] += scorer.scores(np.array(changed)).max(axis=1).tolist()
+                changed = [run for voice in STAND_INS for run in _runs(pooled(held, voice), length)]
+                stand_ins[length] += scorer.scores(changed).max(axis=1).tolist()
     thresholds = {}
     for length in _RUNS:
         safe = max(

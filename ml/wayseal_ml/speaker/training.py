@@ -13,7 +13,7 @@ from wayseal_ml import model_file
 from wayseal_ml.speaker import audio, speech
 from wayseal_ml.speaker.audio import Array
 from wayseal_ml.speaker.background import About, Background, Population
-from wayseal_ml.speaker.encoder import Encoder
+from wayseal_ml.speaker.encoder import GE2E, WHISPER, Encoder
 from wayseal_ml.speaker.folders import speakers_in
 from wayseal_ml.speaker.model import one_thread
 from wayseal_ml.speaker.trials import equal_error_rate
@@ -22,6 +22,8 @@ from wayseal_protocol.errors import Refused
 
 _RANK = 160
 _FOLDS = 3
+_WHISPER_IN_PROBE = 0.25
+"""Whisper's numbers tell the generators in training well and mislead on others, so they are held back."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,25 @@ def _every_voice(takes: Sequence[Take]) -> Array:
     return np.vstack([pooled(takes, voice).vectors for voice in VOICES])
 
 
+def _factors(covariance: Array, scale: Array) -> Array:
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    return np.asarray((axes[:, -_RANK:] * np.sqrt(variances[-_RANK:].clip(0))).T)
+
+
 def _population(speakers: Sequence[Sequence[Take]], synthetic: Sequence[Take]) -> Population:
     """Real and synthetic clips pass through the same rooms and noise, so that those cannot give them away."""
     real, fake = _every_voice([take for takes in speakers for take in takes]), _every_voice(synthetic)
     mean, scale = real.mean(axis=0), real.std(axis=0)
-    variances, axes = np.linalg.eigh(within_speaker(speakers) / np.outer(scale, scale))
+    # The speaker encoder's numbers already share a scale, and some of them are nearly always zero.
+    scale[GE2E] = np.square(scale[GE2E]).mean() ** 0.5
     voices = np.array([np.mean([pooled(takes, v).mean() for v in ("own", *STAND_INS)], axis=0) for takes in speakers])
     probe = LogisticRegression(C=0.01, class_weight="balanced", max_iter=300)
-    probe.fit((np.vstack([real, fake]) - mean) / scale, [0] * len(real) + [1] * len(fake))
-    factors = (axes[:, -_RANK:] * np.sqrt(variances[-_RANK:].clip(0))).T
-    return Population(mean, scale, factors, (voices - mean) / scale, np.append(probe.coef_, probe.intercept_))
+    emphasis = np.ones_like(scale)
+    emphasis[WHISPER] = _WHISPER_IN_PROBE
+    probe.fit((np.vstack([real, fake]) - mean) / scale * emphasis, [0] * len(real) + [1] * len(fake))
+    factors = np.hstack([_factors(within_speaker(speakers, each), scale[each]) for each in (WHISPER, GE2E)])
+    weights = np.append(probe.coef_ * emphasis, probe.intercept_)
+    return Population(mean, scale, factors, (voices - mean) / scale, weights)
 
 
 def _held_out(speakers: Sequence[Sequence[Take]], seen: Sequence[Take], unseen: Sequence[Take]) -> float:

@@ -34,27 +34,24 @@ def describe(samples: Array, encoder: Encoder) -> Clip:
         "higher": resampled(samples, 1 / _STRETCH),
         "room": in_some_room(samples, random),
     }
-
-    def encoded(heard: Array, *, in_noise: bool = False) -> Pieces:
-        pieces = encoder.pieces(speech.find(heard, in_noise=in_noise))
-        return Pieces(pieces.vectors.astype(np.float16).astype(np.float32), pieces.frames)
-
-    return {
-        "clear": {voice: encoded(each) for voice, each in voices.items()},
-        "noisy": {voice: encoded(in_some_noise(each, random), in_noise=True) for voice, each in voices.items()},
-        "narrow": {voice: encoded(narrowed(each)) for voice, each in voices.items()},
-    }
+    heard = [
+        *(speech.find(each) for each in voices.values()),
+        *(speech.find(in_some_noise(each, random), in_noise=True) for each in voices.values()),
+        *(speech.find(narrowed(each)) for each in voices.values()),
+    ]
+    found = (Pieces(each.vectors.astype(np.float16).astype(np.float32), each.frames) for each in encoder.pieces(heard))
+    return {condition: {voice: next(found) for voice in voices} for condition in CONDITIONS}
 
 
 def pooled(takes: Sequence[Take], voice: Voice) -> Pieces:
     return Pieces.joined(take[voice] for take in takes)
 
 
-def within_speaker(speakers: Sequence[Sequence[Take]]) -> Array:
+def within_speaker(speakers: Sequence[Sequence[Take]], columns: slice) -> Array:
     """The covariance of what changes while the speaker does not: the words and, with a lesser weight, the room."""
-    groups = [pooled(takes, voice).vectors for takes in speakers for voice in ("own", *STAND_INS)]
+    groups = [pooled(takes, voice).vectors[:, columns] for takes in speakers for voice in ("own", *STAND_INS)]
     words = np.vstack([group - group.mean(axis=0) for group in groups])
-    rooms = np.array([take["room"].mean() - take["own"].mean() for takes in speakers for take in takes])
+    rooms = np.array([take["room"].mean() - take["own"].mean() for takes in speakers for take in takes])[:, columns]
     return np.asarray(words.T @ words / len(words) + rooms.T @ rooms / len(rooms) / 5)
 
 

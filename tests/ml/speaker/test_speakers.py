@@ -10,7 +10,8 @@ import pytest
 import safetensors.numpy
 
 from tests.ml.speaker.sounds import save, vowel
-from wayseal_ml.speaker import History, Speakers, audio, conditions, replay, speech
+from wayseal_ml import model_file
+from wayseal_ml.speaker import History, Speakers, audio, conditions, ge2e, replay, speech
 from wayseal_ml.speaker.folders import speakers_in
 from wayseal_ml.speaker.trials import equal_error_rate
 from wayseal_protocol.errors import Refused
@@ -26,6 +27,19 @@ def test_ten_users_meet_the_targets_with_every_check_on(commands):
     assert np.mean([each.speaker == name for name, each in own]) >= 0.7
     assert np.mean([each.speaker is not None for each in strangers]) <= 0.05
     assert equal_error_rate([each.score for _, each in own], [each.score for each in strangers]) <= 0.15
+
+
+def test_the_speaker_encoder_agrees_with_torch_on_pieces_of_unequal_length():
+    torch = pytest.importorskip("torch")
+    stored = model_file.load(Path(ge2e.__file__).with_name(ge2e.FILE), ge2e.About)
+    weights = {name: torch.tensor(array).float() for name, array in stored.arrays.items()}
+    mel = weights.pop("mel")
+    layers = torch.nn.ModuleDict({"lstm": torch.nn.LSTM(40, 256, 3), "linear": torch.nn.Linear(256, 256)})
+    layers.load_state_dict(weights)
+    spectra = [speech.find(vowel(pitch_hz, 0)).power[:frames] for pitch_hz, frames in ((110, 50), (230, 31))]
+    for found, power in zip(ge2e.shipped().vectors(spectra), spectra, strict=True):
+        expected = layers.linear(layers.lstm(100 * torch.tensor(power).float() @ mel.T)[0][-1]).relu().detach()
+        assert found == pytest.approx((expected / expected.norm()).numpy(), abs=1e-4)
 
 
 def test_a_removed_user_leaves_the_model_that_never_had_them(pair, commands, command, tmp_path):
