@@ -32,16 +32,20 @@ class Connection:
         self._silent_s = 0.0
         self._watched_s = 0.0
         self._unheard_bytes = 0
+        self._loop = asyncio.get_running_loop()
+        self._watching: asyncio.TimerHandle | None = None
+        self._is_suspect = asyncio.Event()
         self.failure: Unavailable | None = None
 
     def ask(self, request: Raw, waits: bool) -> "asyncio.Future[Answer]":
         if self.failure:
             raise self.failure
         self._next_id += 1
-        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[Answer] = self._loop.create_future()
         self._open[self._next_id] = (future, self._watched_s, waits)
         self._outbox.append(Asked(self._next_id, request))
         self._has_outbox.set()
+        self._watching = self._watching or self._loop.call_later(_WATCH_S, self._watch)
         return future
 
     async def run(self) -> None:
@@ -50,7 +54,7 @@ class Connection:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._write())
-                group.create_task(self._watch(group))
+                group.create_task(self._probe(group))
                 await self._read()
         except* (aiohttp.ClientError, OSError, WaysealError) as errors:
             error = errors.exceptions[0]
@@ -83,22 +87,30 @@ class Connection:
                 self._unheard_bytes += size
                 await self._socket.send_bytes(frame)
 
-    async def _watch(self, group: asyncio.TaskGroup) -> None:
+    def _watch(self) -> None:
         """Counts its own turns, not the clock, so that a stall of this process is not blamed on the node."""
+        if not self._open:
+            self._silent_s, self._watching = 0.0, None
+            return
+        self._watching = self._loop.call_later(_WATCH_S, self._watch)
+        self._watched_s += _WATCH_S
+        self._silent_s += _WATCH_S
+        if self._silent_s >= self._patience_s or self._oldest_s() > _ANSWER_S:
+            self._is_suspect.set()
+
+    def _oldest_s(self) -> float:
+        return self._watched_s - next(iter(self._open.values()))[1] if self._open else 0.0
+
+    async def _probe(self, group: asyncio.TaskGroup) -> None:
         while True:
-            await asyncio.sleep(_WATCH_S)
-            self._watched_s += _WATCH_S
-            if not self._open:
-                self._silent_s = 0.0
-                continue
+            await self._is_suspect.wait()
+            self._is_suspect.clear()
             patience_s = self._patience_s * (_WAITING_FACTOR if all(each[2] for each in self._open.values()) else 1)
-            self._silent_s += _WATCH_S
             if self._silent_s - _WATCH_S < patience_s <= self._silent_s:
                 group.create_task(self._socket.ping())
-            oldest_s = self._watched_s - next(iter(self._open.values()))[1]
             if (
                 self._silent_s > 2 * patience_s + self._unheard_bytes / (4 * MIB)
-                or oldest_s > _ANSWER_S + 4 * patience_s
+                or self._oldest_s() > _ANSWER_S + 4 * patience_s
             ):
                 raise Unavailable("silent", "the node has stopped answering")
 

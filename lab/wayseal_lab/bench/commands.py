@@ -61,6 +61,7 @@ async def run_startup(seconds: float) -> list[Figure]:
 
 async def _small_records(vehicle: Client, order: str, until: "asyncio.Task[object]") -> list[float]:
     latencies: list[float] = []
+    await vehicle.submit(order, b"This fetches the order's key.")
     while not (latencies and until.done()):
         start = time.perf_counter()
         await vehicle.submit(order, os.urandom(RECORD_BYTES))

@@ -1,6 +1,7 @@
 """One write workload on a running cluster, with a read-back of what was written."""
 
 import asyncio
+import gc
 import os
 import random
 import time
@@ -21,25 +22,6 @@ Presigned = tuple[bytes, Transaction, list[Opening]]
 """A batch's id, its transaction and its records' openings."""
 
 _CONNECTING_AT_ONCE = 16
-_WARM_UP_RECORDS = 3
-"""By then a client has connected, has the order's key, and has moved to the leader."""
-
-
-@asynccontextmanager
-async def writing(cluster: Cluster, vehicles: int) -> AsyncIterator[tuple[str, list[Client]]]:
-    """A new order, and its vehicles, each with a connection of its own."""
-    names = [f"vehicle-{number + 1}" for number in range(vehicles)]
-    order, slots = await cluster.open_order(*names), asyncio.Semaphore(_CONNECTING_AT_ONCE)
-
-    async def warm_up(client: Client) -> None:
-        async with slots:
-            for _ in range(_WARM_UP_RECORDS):
-                await client.submit(order, b"warm-up")
-
-    async with AsyncExitStack() as stack:
-        clients = [await stack.enter_async_context(cluster.connect(name)) for name in names]
-        await asyncio.gather(*map(warm_up, clients))
-        yield order, clients
 
 
 class Presigner:
@@ -64,6 +46,24 @@ class Presigner:
 async def presigners(order: str, clients: list[Client]) -> list[Presigner]:
     key = (await clients[0].orders.get(order)).public_key
     return [Presigner(client, order, key) for client in clients]
+
+
+@asynccontextmanager
+async def writing(cluster: Cluster, vehicles: int) -> AsyncIterator[tuple[str, list[Client]]]:
+    """A new order, and its vehicles. Each has its own connection to the leader, as it does after a few writes."""
+    names = [f"vehicle-{number + 1}" for number in range(vehicles)]
+    order, leader = await cluster.open_order(*names), await cluster.leader()
+    slots = asyncio.Semaphore(_CONNECTING_AT_ONCE)
+
+    async def connect(client: Client) -> None:
+        client.ledger.failover.prefer("notary", leader.name)
+        async with slots:
+            await client.ledger.refresh_anchor()
+
+    async with AsyncExitStack() as stack:
+        clients = [await stack.enter_async_context(cluster.connect(name)) for name in names]
+        await asyncio.gather(*map(connect, clients))
+        yield order, clients
 
 
 class Load:
@@ -115,8 +115,13 @@ class Load:
         for vehicle in await presigners(self._order, self._clients):
             queues.append((vehicle, [(vehicle.sign([data]), data) for data in random.choices(self._pool, k=count)]))
             await asyncio.sleep(0)
-        meter = Meter(processes_of(self._cluster))
-        await asyncio.gather(*(write(*each) for each in queues))
+        # No real vehicle's garbage collector has to look through a thousand clients and their queues.
+        gc.freeze()
+        try:
+            meter = Meter(processes_of(self._cluster))
+            await asyncio.gather(*(write(*each) for each in queues))
+        finally:
+            gc.unfreeze()
         return meter
 
 

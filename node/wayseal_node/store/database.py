@@ -66,6 +66,8 @@ class LevelDb(_Reader):
                 os.fsencode(path),
                 create_if_missing=True,
                 paranoid_checks=paranoid,
+                # Most rows are hashes and signatures, and trying to compress them took a tenth of a busy node's time.
+                compression=None,
                 bloom_filter_bits=10,
                 write_buffer_size=8 << 20,
                 lru_cache_size=8 << 20,
