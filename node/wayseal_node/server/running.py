@@ -71,6 +71,7 @@ class RunningChain:
         self._leader: tuple[int, str | None] = (0, None)
         self._news: dict[str, int] = {}
         """By topic: the block of a leaf that its watchers are to hear of once it has a receipt."""
+        self.applied_at = 0.0
         self.draw = random.randint
         self.replica = Replica(standing.name, standing.keyring, store, self, Settings())
         self._era = self.replica.execution.era
@@ -99,6 +100,7 @@ class RunningChain:
         self._room.require()
 
     def on_applied(self, blocks: list[Applied]) -> None:
+        self.applied_at = time.monotonic()
         for block in blocks:
             for topic in {link.topic for each in block.transactions for link in each.outcome.links}:
                 self._news.setdefault(topic, block.block.height)

@@ -1,6 +1,7 @@
 """Streaming payloads in and out, a chunk at a time."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 MAX_TRANSFERS = 64
 _SILENCE_S = 30
+_LATELY_S = 0.1
 
 
 class _Thread:
@@ -98,7 +100,11 @@ class Transfers:
                         data = await body.read(min(file.missing, CHUNK_BYTES))
                     if not data:
                         raise Unavailable("cut-short", f"the payload ended {file.missing:,} bytes early")
+                    start = time.monotonic()
                     await thread.run(partial(file.write, data))
+                    # While blocks are being made, their syncs get the disk for twice as long as this has had it.
+                    if start - running.applied_at < _LATELY_S:
+                        await asyncio.sleep(min(_LATELY_S, 2 * (time.monotonic() - start)))
                 await thread.run(partial(file.finish, self._path(running, named)))
             finally:
                 await thread.run(file.close)

@@ -10,6 +10,7 @@ from typing import Protocol
 from wayseal_protocol.wire import Bytes
 
 _IOV_MAX = 1024
+_BULK_BYTES = 512 << 10
 
 
 class File(Protocol):
@@ -67,6 +68,7 @@ def make_directory(path: Path) -> None:
 class DiskFile:
     def __init__(self, path: Path, flags: int) -> None:
         self._descriptor = os.open(path, flags, 0o600)
+        self._has_bulk = False
 
     def size(self) -> int:
         return os.fstat(self._descriptor).st_size
@@ -75,6 +77,7 @@ class DiskFile:
         return os.pread(self._descriptor, size, offset)
 
     def write(self, offset: int, parts: Sequence[Bytes]) -> None:
+        self._has_bulk |= max(map(len, parts), default=0) >= _BULK_BYTES
         for start in range(0, len(parts), _IOV_MAX):
             some = parts[start : start + _IOV_MAX]
             end = offset + sum(map(len, some))
@@ -87,6 +90,10 @@ class DiskFile:
 
     def sync(self) -> None:
         sync_descriptor(self._descriptor)
+        if self._has_bulk and sys.platform == "linux":
+            # Video is seldom read back soon, and would push the ledger out of the page cache.
+            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            self._has_bulk = False
 
     def close(self) -> None:
         os.close(self._descriptor)
