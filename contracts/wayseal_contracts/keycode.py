@@ -9,18 +9,26 @@ _BYTES, _TEXT, _INTEGER = b"\x01", b"\x02", b"\x03"
 _INTEGER_OFFSET = 1 << 63
 
 
-@lru_cache(maxsize=8192, typed=True)
-def _encode_part(part: KeyPart) -> bytes:
-    """Cached, since most parts name the same few orders, vehicles and streams."""
-    if isinstance(part, int):
-        return _INTEGER + (part + _INTEGER_OFFSET).to_bytes(8)
-    tag, data = (_TEXT, part.encode()) if isinstance(part, str) else (_BYTES, part)
+def _escaped(tag: bytes, data: bytes) -> bytes:
     return b"%b%b\x00\x00" % (tag, data.replace(b"\x00", b"\x00\xff"))
 
 
-def encode_key(parts: Iterable[KeyPart]) -> bytes:
-    """Integers must fit 64 bits with sign."""
-    return b"".join(map(_encode_part, parts))
+@lru_cache(maxsize=4096)
+def _text(part: str) -> bytes:
+    """Cached, since most texts name the same few orders and vehicles."""
+    return _escaped(_TEXT, part.encode())
+
+
+def encode_key(parts: Iterable[KeyPart], key: bytes = b"") -> bytes:
+    """The parts, after those that `key` already has. Integers must fit 64 bits with sign."""
+    for part in parts:
+        if isinstance(part, str):
+            key += _text(part)
+        elif isinstance(part, bytes):
+            key += _escaped(_BYTES, part)
+        else:
+            key += _INTEGER + (part + _INTEGER_OFFSET).to_bytes(8)
+    return key
 
 
 def decode_key(key: bytes) -> tuple[KeyPart, ...]:

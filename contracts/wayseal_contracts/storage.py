@@ -19,17 +19,17 @@ class Table(Generic[V]):
         self._decode = msgspec.msgpack.Decoder(shape).decode
 
     def get(self, state: State, *key: KeyPart) -> V | None:
-        value = state.get(self.prefix + encode_key(key))
+        value = state.get(encode_key(key, self.prefix))
         return None if value is None else self._decode(value)
 
     def set(self, state: State, key: tuple[KeyPart, ...], value: V) -> None:
-        state.set(self.prefix + encode_key(key), encode(value))
+        state.set(encode_key(key, self.prefix), encode(value))
 
     def delete(self, state: State, *key: KeyPart) -> None:
-        state.set(self.prefix + encode_key(key), None)
+        state.set(encode_key(key, self.prefix), None)
 
     def scan(self, state: State, group: tuple[KeyPart, ...], start: bytes, limit: int) -> list[tuple[bytes, V]]:
         """Rows whose keys begin with `group`, each with the encoded rest of its key, from the rest `start` on."""
-        prefix = self.prefix + encode_key(group)
+        prefix = encode_key(group, self.prefix)
         rows = state.scan(prefix + start, prefix_end(prefix), limit)
         return [(key[len(prefix) :], self._decode(value)) for key, value in rows]

@@ -19,8 +19,9 @@ def test_each_write_workload_runs_and_is_read_back(cli):
         assert 0 < each["read_back"] <= each["records"] and each["p50_ms"] <= each["p99_ms"] and each["node_mb"] > 0
 
 
-async def test_transactions_signed_beforehand_are_each_recorded(cluster):
-    async with loading(cluster, replace(WORKLOADS["fleet"], vehicles=2, calls_per_s=40)) as load:
+@pytest.mark.parametrize("senders", [1, 2])
+async def test_transactions_signed_beforehand_are_each_recorded(cluster, senders):
+    async with loading(cluster, replace(WORKLOADS["fleet"], vehicles=2, calls_per_s=40, senders=senders)) as load:
         measured = await load.measure(1)
     assert (measured.records, measured.read_back) == (40, 32)
 

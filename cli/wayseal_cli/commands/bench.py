@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 app = group("")
 
+_DEFAULT = ("sequential", "concurrent", "batched", "clips", "fleet")
 _HEADING = ("WORKLOAD", "ON", "RECORDS/S", "x ETCD", "P50 MS", "P99 MS", "CPU US/RECORD", "CORES", "NODE MB")
 
 
@@ -46,7 +47,7 @@ async def bench(
 
     By default the writes: sequential, concurrent, batched, clips, fleet.
 
-    On request: contracts, failover, sizes, subscribers, startup, upload (1 GiB), replay (a million records), and
+    On request: relayed, contracts, failover, sizes, subscribers, startup, upload (1 GiB), replay (a million records), and
     growth (ten million records, which take about 6 GB a node).
     """
     from wayseal_lab.bench import commands, contracts, etcd, failover, history, reads
@@ -64,7 +65,7 @@ async def bench(
         "replay": lambda: history.run_replay(sizes[0], round(1_000_000 * scale)),
         "growth": lambda: history.run_growth(sizes[0], round(1_000_000 * scale), _started),
     }
-    chosen, known = list(dict.fromkeys(workloads or WORKLOADS)), [*WORKLOADS, *others]
+    chosen, known = list(dict.fromkeys(workloads or _DEFAULT)), [*WORKLOADS, *others]
     if unknown := set(chosen) - set(known):
         raise typer.BadParameter(f"there is no workload {min(unknown)}; there are {', '.join(known)}.")
     data, lines = dict[str, object](), []

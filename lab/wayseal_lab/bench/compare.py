@@ -34,7 +34,7 @@ async def compare(
             await load.measure(seconds / 10)
             for _ in range(rounds):
                 ours[size].append(await load.measure(seconds))
-                if with_etcd and size == etcd.NODES and not workload.is_signed_beforehand:
+                if with_etcd and size == etcd.NODES and not workload.senders:
                     await cluster.agreed()
                     theirs.append(await etcd.measure(workload, seconds))
     medians, baseline = {size: middle(each) for size, each in ours.items()}, middle(theirs) if theirs else None

@@ -16,7 +16,8 @@ class Workload:
     size: int
     calls_per_s: int
     """For a load that runs by count and not by time: the calls that stand for one second."""
-    is_signed_beforehand: bool = False
+    senders: int = 0
+    """If the transactions are signed beforehand: over how many of the vehicles' connections they travel."""
 
 
 WORKLOADS = {
@@ -24,5 +25,6 @@ WORKLOADS = {
     "concurrent": Workload("16 vehicles, 16 submit calls in flight each", 16, 16, 1, RECORD_BYTES, 15_000),
     "batched": Workload("submit_many of 100 records, 32 in flight", 4, 8, 100, RECORD_BYTES, 750),
     "clips": Workload("1 MiB clips, 4 in flight", 4, 1, 1, 1 << 20, 60),
-    "fleet": Workload("1,000 vehicles, one record a transaction", 1000, 1, 1, RECORD_BYTES, 5000, True),
+    "fleet": Workload("1,000 vehicles, one record a transaction", 1000, 1, 1, RECORD_BYTES, 5000, 1000),
+    "relayed": Workload("1,000 vehicles, relayed over 16 connections", 1000, 1, 1, RECORD_BYTES, 5000, 16),
 }

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from itertools import cycle
 
 from wayseal import Client, Receipt
 from wayseal.receipt import ProvedBatch
@@ -76,7 +77,7 @@ class Load:
 
     async def measure(self, seconds: float) -> Measured:
         latencies, sample = list[float](), Sample()
-        run = self._run_presigned if self._workload.is_signed_beforehand else self._run_live
+        run = self._run_presigned if self._workload.senders else self._run_live
         measured = (await run(seconds, latencies, sample)).read(latencies, self._workload.records)
         return replace(measured, read_back=len(await sample.read_back(self._cluster)))
 
@@ -111,9 +112,9 @@ class Load:
                 latencies.append(time.perf_counter() - start)
                 sample.offer(receipt, data)
 
-        queues = []
-        for vehicle in await presigners(self._order, self._clients):
-            queues.append((vehicle, [(vehicle.sign([data]), data) for data in random.choices(self._pool, k=count)]))
+        vehicles, queues = await presigners(self._order, self._clients), []
+        for vehicle, sender in zip(vehicles, cycle(vehicles[: self._workload.senders])):
+            queues.append((sender, [(vehicle.sign([data]), data) for data in random.choices(self._pool, k=count)]))
             await asyncio.sleep(0)
         # No real vehicle's garbage collector has to look through a thousand clients and their queues.
         gc.freeze()
