@@ -47,8 +47,8 @@ async def bench(
 
     By default the writes: sequential, concurrent, batched, clips, fleet.
 
-    On request: relayed, contracts, failover, sizes, subscribers, startup, upload (1 GiB), replay (a million records), and
-    growth (ten million records, which take about 6 GB a node).
+    On request: relayed, contracts, failover, sizes, subscribers, startup, upload (1 GiB), replay (a million records),
+    and growth (ten million records, which take about 6 GB a node).
     """
     from wayseal_lab.bench import commands, contracts, etcd, failover, history, reads
     from wayseal_lab.bench.compare import compare
