@@ -95,6 +95,11 @@ async def _running(folder: Path) -> AsyncIterator[tuple[str, list[psutil.Process
         yield await _leader(urls[:NODES]), processes
 
 
+async def _output(command: list[str]) -> str:
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, env=_environment())
+    return str(done.stdout)
+
+
 async def measure(workload: Workload, seconds: float) -> Measured:
     calls = max(workload.vehicles * workload.in_flight, round(seconds * workload.calls_per_s))
     method, message = _call(workload)
@@ -103,16 +108,18 @@ async def measure(workload: Workload, seconds: float) -> Measured:
         body.write_bytes(message)
         async with _running(Path(name)) as (leader, processes):
             command = [
-                *("h2load", f"--requests={calls}", f"--data={body}", f"--log-file={log}"),
+                *("h2load", f"--requests={calls}", f"--data={body}"),
                 *(f"--clients={workload.vehicles}", f"--max-concurrent-streams={workload.in_flight}"),
                 *("--header=content-type: application/grpc", "--header=te: trailers"),
                 *(f"--connection-inactivity-timeout={_PATIENCE_S}", f"{leader}/etcdserverpb.KV/{method}"),
             ]
             meter = Meter(processes)
-            await asyncio.to_thread(subprocess.run, command, capture_output=True, env=_environment())
-            # Each line has a call's start, its status and its duration, in microseconds.
-            rows = [[int(cell) for cell in line.split()] for line in log.read_text().splitlines()]
-            if (written := int((await _status(leader))["header"]["revision"]) - 1) != calls:
-                raise Unavailable("etcd-failed", f"etcd recorded {written:,} of {calls:,} calls")
-            elapsed_us = max(start + took for start, _, took in rows) - min(start for start, _, _ in rows)
-            return meter.read([took / 1e6 for _, _, took in rows], workload.records, elapsed_us / 1e6)
+            report = await _output(command)
+            spent = meter.stop()
+            # Logging each call costs etcd a tenth of its rate, so the latencies come from a second pass.
+            await _output([*command, f"--log-file={log}"])
+            written, rate = int((await _status(leader))["header"]["revision"]) - 1, re.search(r"([\d.]+) req/s", report)
+            if written != 2 * calls or rate is None:
+                raise Unavailable("etcd-failed", f"etcd recorded {written:,} of {2 * calls:,} calls")
+        latencies_s = [int(line.split()[2]) / 1e6 for line in log.read_text().splitlines()]
+        return spent._replace(elapsed_s=calls / float(rate[1])).over(latencies_s, workload.records)

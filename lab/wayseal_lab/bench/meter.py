@@ -63,6 +63,24 @@ def processes_of(cluster: Cluster) -> list[psutil.Process]:
     return [process for node in cluster.nodes if (process := node.find())]
 
 
+class Spent(NamedTuple):
+    elapsed_s: float
+    cpu_s: float
+    node_mb: float
+
+    def over(self, latencies_s: Sequence[float], records_each: int) -> Measured:
+        records = len(latencies_s) * records_each
+        return Measured(
+            round(records / self.elapsed_s, 1),
+            median_ms(latencies_s),
+            p99_ms(latencies_s),
+            round(self.cpu_s / records * 1e6, 1),
+            round(self.cpu_s / self.elapsed_s, 2),
+            self.node_mb,
+            records,
+        )
+
+
 class Meter:
     """Runs from when it is made. The clients are this process and those of its children that have ended."""
 
@@ -74,18 +92,8 @@ class Meter:
     def _used_s(self) -> float:
         return cpu_s(self._nodes) + sum(os.times()[:4])
 
-    def read(self, latencies_s: Sequence[float], records_each: int, elapsed_s: float | None = None) -> Measured:
-        elapsed_s = elapsed_s or time.perf_counter() - self.start
-        used_s, records = self._used_s() - self._cpu_s, len(latencies_s) * records_each
-        return Measured(
-            round(records / elapsed_s, 1),
-            median_ms(latencies_s),
-            p99_ms(latencies_s),
-            round(used_s / records * 1e6, 1),
-            round(used_s / elapsed_s, 2),
-            largest_mb(self._nodes),
-            records,
-        )
+    def stop(self) -> Spent:
+        return Spent(time.perf_counter() - self.start, self._used_s() - self._cpu_s, largest_mb(self._nodes))
 
 
 class Sample:

@@ -13,7 +13,7 @@ from itertools import cycle
 from wayseal import Client, Receipt
 from wayseal.receipt import ProvedBatch
 from wayseal.stream import Stream
-from wayseal_lab.bench.meter import Measured, Meter, Sample, processes_of
+from wayseal_lab.bench.meter import Measured, Meter, Sample, Spent, processes_of
 from wayseal_lab.bench.workloads import Workload
 from wayseal_lab.cluster import Cluster
 from wayseal_protocol.batch import Opening
@@ -78,10 +78,10 @@ class Load:
     async def measure(self, seconds: float) -> Measured:
         latencies, sample = list[float](), Sample()
         run = self._run_presigned if self._workload.senders else self._run_live
-        measured = (await run(seconds, latencies, sample)).read(latencies, self._workload.records)
+        measured = (await run(seconds, latencies, sample)).over(latencies, self._workload.records)
         return replace(measured, read_back=len(await sample.read_back(self._cluster)))
 
-    async def _run_live(self, seconds: float, latencies: list[float], sample: Sample) -> Meter:
+    async def _run_live(self, seconds: float, latencies: list[float], sample: Sample) -> Spent:
         order, many, clock = self._order, self._pool[: self._workload.records], time.perf_counter
 
         async def write(vehicle: Client, deadline: float) -> None:
@@ -100,9 +100,9 @@ class Load:
 
         meter, lanes = Meter(processes_of(self._cluster)), self._clients * self._workload.in_flight
         await asyncio.gather(*(write(vehicle, meter.start + seconds) for vehicle in lanes))
-        return meter
+        return meter.stop()
 
-    async def _run_presigned(self, seconds: float, latencies: list[float], sample: Sample) -> Meter:
+    async def _run_presigned(self, seconds: float, latencies: list[float], sample: Sample) -> Spent:
         count = max(1, round(seconds * self._workload.calls_per_s / len(self._clients)))
 
         async def write(vehicle: Presigner, queue: list[tuple[Presigned, bytes]]) -> None:
@@ -121,9 +121,9 @@ class Load:
         try:
             meter = Meter(processes_of(self._cluster))
             await asyncio.gather(*(write(*each) for each in queues))
+            return meter.stop()
         finally:
             gc.unfreeze()
-        return meter
 
 
 @asynccontextmanager
