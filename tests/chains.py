@@ -83,6 +83,7 @@ class Chains:
         if refusal := self.ledgers[chain].try_out([offer], self.time_ms)[0]:
             raise refusal
         (recorded,) = self.block(chain, [transaction]).transactions
+        assert not recorded.outcome.error, "admission let through a transaction that fails"
         if announced := self.ledgers[chain].announcement:
             self.call(self._voter(chain), chain, "nodes.hand_over", self.proof(chain, announced.position))
         if chain == "key":

@@ -39,6 +39,7 @@ class Consumer(Protocol):
 class Transfers:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._link_seems_slow = False
 
     def _silence_s(self) -> float:
         return _SILENCE_S + 2 * self._ledger.nodes.patience_s
@@ -124,11 +125,20 @@ class Transfers:
         """From one node, unchecked."""
         return b"".join([data async for data in self._stream(node, chain, transaction, start, stop)])
 
+    async def _read_small(self, node: str, chain: Chain, transaction: bytes) -> bytes | None:
+        """An answer is heard only once it is whole, so on a slow link it passes for silence. A download does not."""
+        try:
+            payload: bytes | None = await self._ledger.ask_only(node, SmallPayload(chain, transaction), _BYTES_OR_NONE)
+        except Unavailable as error:
+            self._link_seems_slow |= error.code == "silent"
+            raise
+        return payload
+
     async def read_whole(self, chain: Chain, transaction: bytes, ref: PayloadRef) -> bytes:
         async def read(node: str) -> bytes:
             payload = None
-            if ref.size <= MAX_SMALL_PAYLOAD_BYTES:
-                payload = await self._ledger.ask_only(node, SmallPayload(chain, transaction), _BYTES_OR_NONE)
+            if ref.size <= MAX_SMALL_PAYLOAD_BYTES and not self._link_seems_slow:
+                payload = await self._read_small(node, chain, transaction)
             if payload is None:
                 payload = await self.read_range(node, chain, transaction, 0, ref.size)
             if not ref.names(payload):

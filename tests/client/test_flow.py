@@ -10,7 +10,8 @@ import pytest
 import wayseal
 from tests import c2sp
 from tests.clusters import files_holding
-from wayseal import Profile, Refused, Unproved
+from wayseal import Profile, Refused, Unavailable, Unproved
+from wayseal.ledger import Ledger
 from wayseal.profile import load_genesis
 from wayseal.writer import MAX_INLINE_RECORD_BYTES
 from wayseal_protocol.keys import SeedSigner
@@ -217,3 +218,17 @@ def test_the_blocking_twin_has_every_method(cluster):
         assert methods(twin._target) - methods(twin) == {"close"}
         for group in (value for name, value in vars(twin).items() if hasattr(value, "_target")):
             assert methods(group._target) <= methods(group)
+
+
+async def test_a_record_too_slow_to_come_in_one_answer_is_downloaded(cluster, order, monkeypatch):
+    asked = []
+
+    async def silent(self, node, request, shape):
+        asked.append(request)
+        raise Unavailable("silent", "the node has stopped answering")
+
+    async with cluster.connect("vehicle-1") as vehicle, cluster.connect("enterprise") as enterprise:
+        records = [(await vehicle.submit(order, data)).record for data in (b"first", b"second")]
+        monkeypatch.setattr(Ledger, "ask_only", silent)
+        assert [await enterprise.fetch(record) for record in records] == [b"first", b"second"]
+    assert len(asked) == 1

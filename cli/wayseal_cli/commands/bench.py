@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wayseal_cli.invocation import command, group
-from wayseal_cli.output import Result, say, table
+from wayseal_cli.output import Result, counted, say, table
 
 if TYPE_CHECKING:
     from wayseal_lab.bench.compare import Compared
@@ -74,10 +74,11 @@ async def bench(
         results = {name: await compare(name, sizes, seconds, rounds, bool(version), _started) for name in writes}
         data["workloads"] = results
         lines += table((row for name in writes for row in _rows(WORKLOADS[name].description, results[name])), _HEADING)
-        lines.append(
-            f"Each row is the median of {rounds} round(s), and a sample of each round was read back. "
-            + (f"etcd is {version}, on three nodes." if version else "Install etcd and h2load to compare with etcd.")
-        )
+        lines.append(f"Each row is the median of {counted(rounds, 'round')}, and a sample of each was read back.")
+        if any(each.etcd for each in results.values()):
+            lines.append(f"etcd is {version}, on three nodes.")
+        elif not version:
+            lines.append("Install etcd and h2load to compare with etcd.")
     for name in chosen:
         if name in others:
             _started(name)

@@ -16,6 +16,7 @@ from wayseal.stream import Stream
 from wayseal_lab.bench.meter import Measured, Meter, Sample, Spent, processes_of
 from wayseal_lab.bench.workloads import Workload
 from wayseal_lab.cluster import Cluster
+from wayseal_node.server.door import allow_most_files
 from wayseal_protocol.batch import Opening
 from wayseal_protocol.transaction import Transaction
 
@@ -52,6 +53,7 @@ async def presigners(order: str, clients: list[Client]) -> list[Presigner]:
 @asynccontextmanager
 async def writing(cluster: Cluster, vehicles: int) -> AsyncIterator[tuple[str, list[Client]]]:
     """A new order, and its vehicles. Each has its own connection to the leader, as it does after a few writes."""
+    allow_most_files()
     names = [f"vehicle-{number + 1}" for number in range(vehicles)]
     order, leader = await cluster.open_order(*names), await cluster.leader()
     slots = asyncio.Semaphore(_CONNECTING_AT_ONCE)

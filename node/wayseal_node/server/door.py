@@ -28,6 +28,13 @@ _SWEEP_S = 1.0
 log = structlog.get_logger()
 
 
+def allow_most_files() -> None:
+    """Each connection is an open file, and a process often starts with leave for only 1,024."""
+    with suppress(ValueError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 @contextmanager
 def listening(address: str) -> Iterator[list[socket.socket]]:
     host, _, port = address.rpartition(":")

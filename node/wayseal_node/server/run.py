@@ -3,10 +3,8 @@
 import asyncio
 import gc
 import os
-import resource
 import signal
 import sys
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from aiohttp import web
 from wayseal_node.home import Home
 from wayseal_node.server.chains import Chains, Duty
 from wayseal_node.server.dialer import Dialer
-from wayseal_node.server.door import Door, listening
+from wayseal_node.server.door import Door, allow_most_files, listening
 from wayseal_node.server.keeper import Keeper
 from wayseal_node.server.logs import configure_logs
 from wayseal_node.server.metrics import Metrics
@@ -99,9 +97,7 @@ def run_node(path: Path, passphrase: str | None = None) -> None:
         standing = Standing(home, passphrase or os.environ.get(PASSPHRASE_VARIABLE))
         # The disk's thread takes the interpreter's lock several times for each write, and waits this long at worst.
         sys.setswitchinterval(0.001)
-        with suppress(ValueError):
-            most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        allow_most_files()
         reuse_large_buffers()
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)

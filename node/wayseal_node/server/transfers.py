@@ -94,6 +94,7 @@ class Transfers:
     async def _fill(self, running: RunningChain, named: Named, source: Source, offset: int, body: StreamReader) -> None:
         async with self._slot() as thread:
             file = await thread.run(partial(PartialFile, self._path(running, named, source), named.ref, offset))
+            began = time.monotonic()
             try:
                 while file.missing:
                     async with asyncio.timeout(_SILENCE_S):
@@ -103,7 +104,7 @@ class Transfers:
                     start = time.monotonic()
                     await thread.run(partial(file.write, data))
                     # While blocks are being made, their syncs get the disk for twice as long as this has had it.
-                    if start - running.applied_at < _LATELY_S:
+                    if running.applied_at > max(began, start - _LATELY_S):
                         await asyncio.sleep(min(_LATELY_S, 2 * (time.monotonic() - start)))
                 await thread.run(partial(file.finish, self._path(running, named)))
             finally:
