@@ -27,7 +27,7 @@ def _blocks(source: IO[bytes], name: str, **options: str) -> Iterator[Array]:
     """Each has a row for each channel."""
     try:
         options["format_whitelist"] = _CONTAINERS
-        with av.open(source, "r", options=options, metadata_errors="replace", buffer_size=4096) as container:
+        with av.open(source, "r", options=options, buffer_size=4096) as container:
             if not container.streams.audio:
                 raise Refused("bad-audio", f"{name} has no sound")
             resampler = av.AudioResampler("fltp", rate=RATE)

@@ -61,7 +61,7 @@ def _opens(encoder: Encoder, width: int, height: int, pixel_format: str) -> bool
         assert isinstance(context, av.VideoCodecContext)
         context.width, context.height, context.pix_fmt = width, height, pixel_format
         context.time_base, context.framerate = Fraction(1, 25), Fraction(25)
-        context.options = encoder.options(30)
+        context.options.update(encoder.options(30))
         picture = av.VideoFrame(width, height, pixel_format)
         for plane in picture.planes:
             plane.update(bytes(plane.buffer_size))

@@ -70,7 +70,7 @@ def require_file(path: StrPath) -> Path:
 
 def _open(url: str, options: dict[str, str], format: str | None = None, *, live: bool = True) -> InputContainer:
     timeout = SILENCE_LIMIT_S if live else None
-    return av.open(url, "r", format, container_options=options, metadata_errors="replace", timeout=timeout)
+    return av.open(url, "r", format, container_options=options, timeout=timeout)
 
 
 def _open_file(path: Path) -> InputContainer:

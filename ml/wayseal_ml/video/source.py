@@ -115,10 +115,10 @@ class Source:
         """Frames and sound as they are stored. The sound tracks in `copied` come as packets."""
         tracks = {each.index: (track, _Clock(self._origin_s)) for track, each in enumerate(self.sound_tracks)}
         for packet in self._demux():
-            if packet.stream.index == self._video.index:
+            if packet.stream_index == self._video.index:
                 yield from self._decode(packet)
-            elif sound and packet.stream.index in tracks:
-                track, clock = tracks[packet.stream.index]
+            elif sound and packet.stream_index in tracks:
+                track, clock = tracks[packet.stream_index]
                 yield from self._sounds(packet, track, clock, copy=track in copied)
         yield from self._decode(None)
         if not self._frames:
@@ -213,4 +213,5 @@ class Source:
 
 def _view_of(picture: av.VideoFrame, stream: av.VideoStream) -> View:
     matrix = picture.side_data.get("DISPLAYMATRIX")
-    return View(struct.unpack("9i", bytes(matrix)) if matrix else None, stream.sample_aspect_ratio or Fraction(1))
+    aspect = stream.sample_aspect_ratio or 1
+    return View(struct.unpack("9i", bytes(matrix)) if matrix else None, Fraction(aspect.numerator, aspect.denominator))

@@ -135,6 +135,13 @@ def test_every_sound_track_and_the_time_of_recording_are_kept(tmp_path):
         assert after.metadata["creation_time"] == tags["creation_time"]
 
 
+def test_a_tag_that_is_not_utf_8_is_kept(tmp_path):
+    path = film(tmp_path / "in.mkv", tags={"title": "Koeln"})
+    path.write_bytes(path.read_bytes().replace(b"Koeln", "Köln!".encode("cp1252")))
+    compress(path, tmp_path / "out.mp4")
+    assert "Köln!".encode("cp1252") in (tmp_path / "out.mp4").read_bytes()
+
+
 def test_a_file_from_two_cameras_needs_a_choice(tmp_path):
     with av.open(tmp_path / "in.mp4", "w") as container:
         streams = [container.add_stream("libx264", 25, width=width, height=96) for width in (160, 128)]
