@@ -1,17 +1,17 @@
 """One authenticated session with one node."""
 
 import asyncio
-from contextlib import suppress
 
-import aiohttp
 from msgspec import Raw
 
 from wayseal_protocol.api import Answer, Asked, take_frame
 from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.limits import MIB
-from wayseal_protocol.wire import decode
+from wayseal_protocol.link import Link
+from wayseal_protocol.wire import decode, encode
 
 MAX_ANSWER_BYTES = 128 * MIB
+_PING = encode([])
 _WATCH_S = 0.15
 _ANSWER_S = 20.0
 """Longer than a node ever takes to answer or to give up."""
@@ -22,8 +22,8 @@ _WAITING_FACTOR = 4
 class Connection:
     """Requests made in one turn of the event loop leave in one frame."""
 
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse, patience_s: float) -> None:
-        self._socket = socket
+    def __init__(self, link: Link, patience_s: float) -> None:
+        self._link = link
         self._patience_s = patience_s
         self._next_id = 0
         self._open: dict[int, tuple[asyncio.Future[Answer], float, bool]] = {}
@@ -54,9 +54,9 @@ class Connection:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._write())
-                group.create_task(self._probe(group))
+                group.create_task(self._probe())
                 await self._read()
-        except* (aiohttp.ClientError, OSError, WaysealError) as errors:
+        except* (OSError, WaysealError) as errors:
             error = errors.exceptions[0]
             failure = error if isinstance(error, Unavailable) else Unavailable("disconnected", str(error))
         finally:
@@ -65,18 +65,14 @@ class Connection:
                 if not future.done():
                     future.set_exception(Unavailable(failure.code, failure.message))
             self._open.clear()
-            await _close(self._socket)
 
     async def _read(self) -> None:
         while True:
-            message = await self._socket.receive()
+            frame = await self._link.receive()
             self._silent_s, self._unheard_bytes = 0.0, 0
-            if message.type is aiohttp.WSMsgType.BINARY:
-                for answer in decode(message.data, list[Answer], "answer"):
-                    if (entry := self._open.pop(answer.id, None)) and not entry[0].done():
-                        entry[0].set_result(answer)
-            elif message.type is not aiohttp.WSMsgType.PONG:
-                raise Unavailable("disconnected", "the node closed the connection")
+            for answer in decode(frame, list[Answer], "answer"):
+                if (entry := self._open.pop(answer.id, None)) and not entry[0].done():
+                    entry[0].set_result(answer)
 
     async def _write(self) -> None:
         while True:
@@ -85,7 +81,7 @@ class Connection:
             while self._outbox:
                 frame, _, size = take_frame(self._outbox)
                 self._unheard_bytes += size
-                await self._socket.send_bytes(frame)
+                await self._link.send(frame)
 
     def _watch(self) -> None:
         """Counts its own turns, not the clock, so that a stall of this process is not blamed on the node."""
@@ -101,21 +97,15 @@ class Connection:
     def _oldest_s(self) -> float:
         return self._watched_s - next(iter(self._open.values()))[1] if self._open else 0.0
 
-    async def _probe(self, group: asyncio.TaskGroup) -> None:
+    async def _probe(self) -> None:
         while True:
             await self._is_suspect.wait()
             self._is_suspect.clear()
             patience_s = self._patience_s * (_WAITING_FACTOR if all(each[2] for each in self._open.values()) else 1)
             if self._silent_s - _WATCH_S < patience_s <= self._silent_s:
-                group.create_task(self._socket.ping())
+                self._link.write(_PING)
             if (
                 self._silent_s > 2 * patience_s + self._unheard_bytes / (4 * MIB)
                 or self._oldest_s() > _ANSWER_S + 4 * patience_s
             ):
                 raise Unavailable("silent", "the node has stopped answering")
-
-
-async def _close(socket: aiohttp.ClientWebSocketResponse) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(0.2):
-            await socket.close()

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import TypeVar
 
+import aiofastnet
 import aiohttp
 
 from wayseal.connection import MAX_ANSWER_BYTES, Connection
@@ -15,6 +16,8 @@ from wayseal_protocol.api import FAILURE_HEADER, Failure
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.handshake import CHALLENGE_LIFETIME_S, MAX_GREETING_BYTES, Ticket, answer_greeting, read_greeting
 from wayseal_protocol.limits import CHUNK_BYTES
+from wayseal_protocol.link import Link, Route, calling_context
+from wayseal_protocol.wire import split_address
 
 T = TypeVar("T")
 
@@ -56,12 +59,15 @@ class Nodes:
     def be_more_patient(self) -> None:
         self._patience = (min(2 * self.patience_s, _MAX_PATIENCE_S), time.monotonic())
 
-    def _url(self, node: str, path: str) -> str:
+    def _address(self, node: str) -> str:
         entry = self.trust.charter.node(node)
         address = self._profile.addresses.get(node) or (entry.address if entry else None)
         if address is None:
             raise Unavailable("unknown-node", f"{node} is not in the charter")
-        return f"https://{address}/v1/{path}"
+        return address
+
+    def _url(self, node: str, path: str) -> str:
+        return f"https://{self._address(node)}/v1/{path}"
 
     async def greet(self, node: str) -> Ticket:
         """Also learns what the node can prove about changes of the node set."""
@@ -102,23 +108,20 @@ class Nodes:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    async def link(self, node: str, ticket: Ticket, route: Route) -> Link:
+        loop = asyncio.get_running_loop()
+        link, address = Link(loop.create_future, MAX_ANSWER_BYTES), split_address(self._address(node))
+        async with asyncio.timeout(_SESSION_FACTOR * self.patience_s):
+            try:
+                await aiofastnet.create_connection(loop, link.as_protocol, *address, ssl=calling_context())
+            except OSError as error:
+                raise ConnectionError("cannot connect") from error
+            return await link.open(ticket, route)
+
     async def _open(self, node: str) -> Connection:
-        ticket = await self.greet(node)
-        try:
-            async with asyncio.timeout(_SESSION_FACTOR * self.patience_s):
-                socket = await self._session.ws_connect(
-                    self._url(node, "session"),
-                    ssl=_pin(ticket.certificate_sha256),
-                    headers=ticket.headers,
-                    autoping=False,
-                    max_msg_size=MAX_ANSWER_BYTES,
-                )
-        except aiohttp.WSServerHandshakeError as error:
-            raise Failure.from_header(
-                error.headers.get(FAILURE_HEADER) if error.headers else None, error.status
-            ).error() from None
-        connection = self._connections[node] = Connection(socket, self.patience_s)
-        self._own(asyncio.create_task(connection.run()))
+        link = await self.link(node, await self.greet(node), "session")
+        connection = self._connections[node] = Connection(link, self.patience_s)
+        self._own(asyncio.create_task(connection.run())).add_done_callback(lambda _: link.close())
         return connection
 
     @asynccontextmanager

@@ -56,6 +56,11 @@ def decode(data: Bytes | msgspec.Raw, shape: type[T], what: str) -> T:
     return value
 
 
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
 def in_words(error: Exception) -> str:
     """A validation error, for a person who has edited a file."""
     message = str(error)

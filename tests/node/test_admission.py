@@ -17,7 +17,7 @@ from wayseal_lab.membership import amend
 from wayseal_protocol.api import Status, Submit
 from wayseal_protocol.errors import WaysealError
 from wayseal_protocol.leaf import Proof
-from wayseal_protocol.limits import CHUNK_BYTES, MAX_CALL_BYTES, MAX_HEADER_BYTES, MAX_INLINE_BYTES
+from wayseal_protocol.limits import CHUNK_BYTES, MAX_CALL_BYTES, MAX_FRAME_BYTES, MAX_HEADER_BYTES, MAX_INLINE_BYTES
 from wayseal_protocol.transaction import Transaction, read_header, sign_call
 from wayseal_protocol.wire import decode, encode
 
@@ -89,7 +89,7 @@ async def test_a_malformed_request_fails_alone_and_a_malformed_frame_ends_only_i
             *(connection.ask(Raw(encode(each)), False) for each in ("junk", Status("key")))
         )
         assert (bad.failure.code, good.failure) == ("malformed", None)
-        await connection._socket.send_bytes(b"\xc1")
+        await connection._link.send(b"\xc1")
         await eventually(lambda: connection.failure)
         assert await insurer.ledger.status("key", "node-1")
 
@@ -103,13 +103,38 @@ async def test_only_health_and_the_greeting_need_no_credential_and_a_credential_
 
         assert [await status(path) for path in ("/v1/health", "/v1/ready", "/v1/greeting")] == [200] * 3
         payload = f"/v1/notary/payloads/{'0' * 64}"
-        for path in ("/v1/session", "/v1/peer/control", payload, "/metrics", "/v1/operator/status"):
+        for path in (payload, "/metrics", "/v1/operator/status"):
             assert await status(path) == await status(path, {"Authorization": "Wayseal AAAA"}) == 401
         headers = (await insurer.ledger.nodes.greet("node-1")).headers
         assert [await status(payload, headers, node) for node in ("node-1", "node-2")] == [404, 401]
-        assert await status("/v1/peer/control", headers) == 403
         scraper = {"Authorization": "Bearer " + (cluster.node("node-1").folder / "metrics.token").read_text()}
         assert [await status(path, scraper) for path in ("/metrics", "/v1/operator/status")] == [200, 401]
+
+
+async def test_a_link_needs_a_credential_and_a_lane_needs_a_nodes(cluster):
+    async with cluster.connect("insurer") as insurer:
+        nodes = insurer.ledger.nodes
+        ticket = await nodes.greet("node-1")
+        for route in ("session", "control", "bulk"):
+            for authorization in ("", "Wayseal AAAA"):
+                forged = ticket._replace(headers={"Authorization": authorization})
+                assert await code_of(nodes.link("node-1", forged, route)) == "unauthenticated"
+        elsewhere = (await nodes.greet("node-2"))._replace(headers=ticket.headers)
+        assert await code_of(nodes.link("node-2", elsewhere, "session")) == "stale-challenge"
+        assert await code_of(nodes.link("node-2", ticket, "session")) == "wrong-node"
+        assert await code_of(nodes.link("node-1", ticket, "control")) == "not-allowed"
+        assert await code_of(nodes.link("node-1", ticket, "other")) == "malformed"
+
+
+async def test_a_session_answers_a_ping_and_ends_at_a_frame_past_the_limit(cluster):
+    async with cluster.connect("insurer") as insurer:
+        nodes = insurer.ledger.nodes
+        with await nodes.link("node-1", await nodes.greet("node-1"), "session") as link:
+            await link.send(encode([]))
+            assert await link.receive() == encode([])
+            link.transport.write((MAX_FRAME_BYTES + 1).to_bytes(4))
+            with pytest.raises(ConnectionError):
+                await link.receive()
 
 
 async def test_tls_below_1_3_is_refused(cluster):

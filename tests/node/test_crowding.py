@@ -11,15 +11,22 @@ from msgspec import Raw
 from tests.clusters import eventually
 from wayseal_node.control import ask_node
 from wayseal_node.server import door, tls
-from wayseal_node.server.gate import Caller
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.shares import MAX_AT_ONCE, Shares
 from wayseal_protocol.api import Asked, Find
 from wayseal_protocol.errors import Refused, Unavailable
 from wayseal_protocol.leaf import order_topic
+from wayseal_protocol.link import calling_context
 from wayseal_protocol.wire import encode
 
 CLIENT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 CLIENT.check_hostname, CLIENT.verify_mode = False, ssl.CERT_NONE
+
+
+async def echo(link, frame):
+    while True:
+        await link.send(frame)
+        frame = await link.receive()
 
 
 @asynccontextmanager
@@ -27,7 +34,7 @@ async def behind_a_door(handler):
     """Gives a way to connect."""
     context = tls.new_context()
     tls.load_key(context, "test", bytes(32))
-    entrance, writers = door.Door(context), []
+    entrance, writers = door.Door(context, echo), []
     application = web.Application(middlewares=[entrance.middleware()])
     application.router.add_get("/", handler)
     runner = web.AppRunner(application)
@@ -70,6 +77,23 @@ async def test_idle_connections_end_at_any_stage_and_a_long_request_does_not(mon
         await eventually(lambda: all(is_closed(reader) for reader, _ in idle))
         may_answer.set()
         assert (await busy.read()).startswith(b"HTTP/1.1 200")
+
+
+async def test_a_link_is_idle_only_until_its_first_frame(monkeypatch):
+    async def unused(request):
+        raise AssertionError
+
+    frame = b"\x00\x00\x00\x02hi"
+    async with behind_a_door(unused) as connect:
+        answers, requests = await connect(ssl=calling_context())
+        requests.write(frame)
+        assert await answers.readexactly(len(frame)) == frame
+        silent, unfinished = await connect(ssl=calling_context()), await connect(ssl=calling_context())
+        unfinished[1].write(frame[:-1])
+        monkeypatch.setattr(door, "IDLE_S", 0.5)
+        await eventually(lambda: is_closed(silent[0]) and is_closed(unfinished[0]))
+        requests.write(frame)
+        assert await answers.readexactly(len(frame)) == frame
 
 
 async def test_a_flood_from_one_host_ends_only_its_own_connections(monkeypatch):
@@ -119,8 +143,7 @@ async def test_answers_that_a_member_does_not_read_are_dropped_and_it_is_served_
     async with cluster.connect("platform") as platform:
         await asyncio.gather(*(platform.access.request(order, "r" * 2000) for _ in range(40)))
         nodes, page = platform.ledger.nodes, Find("notary", "topics", "after", encode((order_topic(order), 0)))
-        headers = (await nodes.greet("node-1")).headers
-        async with nodes._session.ws_connect(nodes._url("node-1", "session"), ssl=False, headers=headers) as deaf:
-            await deaf.send_bytes(encode([Asked(id, Raw(encode(page))) for id in range(400)]))
+        with await nodes.link("node-1", await nodes.greet("node-1"), "session") as deaf:
+            await deaf.send(encode([Asked(id, Raw(encode(page))) for id in range(400)]))
             await eventually(dropped)
         assert len((await platform.ledger.find(page))[0]) > 40

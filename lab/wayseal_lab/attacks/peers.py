@@ -31,11 +31,12 @@ async def _announce(arena: Arena, target: str, key: Signer, *terms: int) -> bool
     async with session.get(f"{url}/greeting", ssl=False) as response:
         ticket = answer_greeting(read_greeting(await response.read(), trust), trust.entries(target), key)
     try:
-        socket = await session.ws_connect(f"{url}/peer/control", ssl=False, headers=ticket.headers)
-    except aiohttp.WSServerHandshakeError as error:
-        require(error.status == 403, f"the node answered with HTTP status {error.status}")
+        link = await (await arena.member("insurer")).ledger.nodes.link(target, ticket, "control")
+    except Refused as refusal:
+        require(refusal.code == "not-allowed", f"the node refused for another reason: {refusal}")
         return False
-    await socket.send_bytes(encode([("notary", Heartbeat(term, Mark(0, 0), 0, 0, 0)) for term in terms]))
+    arena.stack.enter_context(link)
+    await link.send(encode([("notary", Heartbeat(term, Mark(0, 0), 0, 0, 0)) for term in terms]))
 
     async def follows() -> bool:
         return (await arena.status(target)).term >= min(terms)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from wayseal_contracts import runtime
 from wayseal_contracts.builtin import topics
-from wayseal_node.server.gate import Caller
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.running import CHECKPOINT, Backlog, RunningChain
 from wayseal_node.server.signals import wait_for
 from wayseal_node.store import schema

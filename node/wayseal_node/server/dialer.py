@@ -1,11 +1,13 @@
 """Authenticated calls from this node to another."""
 
+import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
 
+import aiofastnet
 import aiohttp
 
 from wayseal_node.server.standing import Standing
@@ -13,19 +15,21 @@ from wayseal_protocol.api import FAILURE_HEADER, Failure
 from wayseal_protocol.errors import Unavailable, WaysealError
 from wayseal_protocol.handshake import CHALLENGE_LIFETIME_S, MAX_GREETING_BYTES, Ticket, answer_greeting, read_greeting
 from wayseal_protocol.limits import CHUNK_BYTES
+from wayseal_protocol.link import Lane, Link, calling_context
+from wayseal_protocol.wire import split_address
 
 UNREACHABLE = (aiohttp.ClientError, OSError, TimeoutError, WaysealError)
 """What a call to a peer may raise."""
 
 _UNACKNOWLEDGED_MS = 5000
+_CONNECT_S, _ANSWER_S = 3, 15
 
 _pin = lru_cache(maxsize=256)(aiohttp.Fingerprint)
 """Connections are pooled by the pin's identity."""
 
 
-def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    connection = socket.socket(*address[:3])
-    # TCP alone backs off for minutes after a partition, and a ping could not overtake a slow link's queue.
+def _fail_early(connection: socket.socket) -> socket.socket:
+    """TCP alone backs off for minutes after a partition, and a ping could not overtake a slow link's queue."""
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
     return connection
@@ -36,8 +40,8 @@ class Dialer:
         self._standing = standing
         self._tickets: dict[str, tuple[float, Ticket]] = {}
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=_new_socket),
-            timeout=aiohttp.ClientTimeout(connect=3, sock_read=15),
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=lambda at: _fail_early(socket.socket(*at[:3]))),
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=_ANSWER_S),
             auto_decompress=False,
             read_bufsize=CHUNK_BYTES,
         )
@@ -45,11 +49,14 @@ class Dialer:
     async def close(self) -> None:
         await self._session.close()
 
-    def _url(self, node: str, path: str) -> str:
+    def _address(self, node: str) -> str:
         address = self._standing.address(node)
         if address is None:
             raise Unavailable("unknown-node", f"{node} is not in the charter")
-        return f"https://{address}/v1/{path}"
+        return address
+
+    def _url(self, node: str, path: str) -> str:
+        return f"https://{self._address(node)}/v1/{path}"
 
     async def greet(self, node: str) -> Ticket:
         """Also learns what the node can prove about changes of the node set."""
@@ -67,11 +74,14 @@ class Dialer:
         self._tickets[node] = (time.monotonic() + CHALLENGE_LIFETIME_S / 2, ticket)
         return ticket
 
-    async def socket(self, node: str, path: str) -> aiohttp.ClientWebSocketResponse:
-        ticket = await self.greet(node)
-        pin = _pin(ticket.certificate_sha256)
-        timeout = aiohttp.ClientWSTimeout(ws_close=0.2)
-        return await self._session.ws_connect(self._url(node, path), ssl=pin, headers=ticket.headers, timeout=timeout)
+    async def link(self, node: str, lane: Lane) -> Link:
+        ticket, loop = await self.greet(node), asyncio.get_running_loop()
+        link, address = Link(loop.create_future), split_address(self._address(node))
+        async with asyncio.timeout(_CONNECT_S):
+            transport, _ = await aiofastnet.create_connection(loop, link.as_protocol, *address, ssl=calling_context())
+        _fail_early(transport.get_extra_info("socket"))
+        async with asyncio.timeout(_ANSWER_S):
+            return await link.open(ticket, lane)
 
     @asynccontextmanager
     async def request(

@@ -1,8 +1,8 @@
 """Accepting connections, and closing those that do nothing.
 
 A connection is idle from the moment it is accepted, through its TLS handshake, and between requests. Anyone can open
-such connections, so their number and their age are bounded here. A request that lasts has been authenticated, and
-counts against its member's share instead.
+such connections, so their number and their age are bounded here. A request or a link that lasts has been
+authenticated, and counts against its member's share instead.
 """
 
 import asyncio
@@ -11,15 +11,19 @@ import socket
 import ssl
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
+import aiofastnet
 import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from wayseal_protocol.errors import Refused
+from wayseal_protocol.link import ALPN, Link
+from wayseal_protocol.wire import Bytes, split_address
 
 MAX_IDLE = 2048
 IDLE_S = 60.0
@@ -37,12 +41,12 @@ def allow_most_files() -> None:
 
 @contextmanager
 def listening(address: str) -> Iterator[list[socket.socket]]:
-    host, _, port = address.rpartition(":")
+    host, port = split_address(address)
     with ExitStack() as stack:
         try:
-            found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
+            found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
             listeners = [
-                stack.enter_context(socket.create_server((ip, int(port)), family=family, backlog=1024))
+                stack.enter_context(socket.create_server((ip, port), family=family, backlog=1024))
                 for family, ip in {(family, str(place[0])) for family, _, _, _, place in found}
             ]
         except (OSError, OverflowError) as error:
@@ -59,10 +63,29 @@ class _Idle:
     handshake: "asyncio.Task[None] | None" = None
 
 
+class _Undecided(asyncio.Protocol):
+    """A connection until its TLS handshake has said what it speaks."""
+
+    transport = None
+
+    def __init__(self, decide: "Callable[[_Undecided, bool], _Protocol]") -> None:
+        self._decide = decide
+
+    def connection_made(self, transport: Any) -> None:
+        protocol = self._decide(self, transport.get_extra_info("ssl_object").selected_alpn_protocol() == ALPN)
+        transport.set_protocol(protocol)
+        protocol.connection_made(transport)
+
+
+_Protocol = _Undecided | web.RequestHandler | Link
+
+
 class Door:
-    def __init__(self, tls: ssl.SSLContext) -> None:
+    def __init__(self, tls: ssl.SSLContext, serve_link: Callable[[Link, Bytes], Awaitable[None]]) -> None:
+        """`serve_link` gets each link with its first frame."""
         self._tls = tls
-        self._idle: dict[web.RequestHandler, _Idle] = {}
+        self._serve_link = serve_link
+        self._idle: dict[_Protocol, _Idle] = {}
         """The oldest first."""
         self._files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
@@ -78,16 +101,21 @@ class Door:
         return while_serving
 
     async def run(self, listeners: list[socket.socket], server: Callable[[], web.RequestHandler]) -> None:
+        def decide(undecided: _Undecided, is_link: bool) -> _Protocol:
+            protocol = Link(asyncio.get_running_loop().create_future) if is_link else server()
+            self._idle[protocol] = self._idle.pop(undecided, _Idle("", time.monotonic()))
+            if isinstance(protocol, Link):
+                group.create_task(self._serve(protocol))
+            return protocol
+
         async with asyncio.TaskGroup() as group:
             for listener in listeners:
-                group.create_task(self._accept(listener, server, group))
+                group.create_task(self._accept(listener, lambda: _Undecided(decide), group))
             while True:
                 await asyncio.sleep(_SWEEP_S)
                 self._sweep()
 
-    async def _accept(
-        self, listener: socket.socket, server: Callable[[], web.RequestHandler], group: asyncio.TaskGroup
-    ) -> None:
+    async def _accept(self, listener: socket.socket, new: Callable[[], _Undecided], group: asyncio.TaskGroup) -> None:
         while True:
             try:
                 connection, address = await asyncio.get_running_loop().sock_accept(listener)
@@ -97,20 +125,31 @@ class Door:
                 continue
             if len(self._idle) >= self._room():
                 self._make_room()
-            protocol = server()
+            protocol = new()
             idle = self._idle[protocol] = _Idle(address[0], time.monotonic())
             idle.handshake = group.create_task(self._shake_hands(connection, protocol, idle))
 
-    async def _shake_hands(self, connection: socket.socket, protocol: web.RequestHandler, idle: _Idle) -> None:
+    async def _shake_hands(self, connection: socket.socket, protocol: _Undecided, idle: _Idle) -> None:
         with suppress(OSError):
-            await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
+            loop = asyncio.get_running_loop()
+            await aiofastnet.connect_accepted_socket(loop, lambda: protocol, connection, ssl=self._tls)
         idle.handshake = None
+
+    async def _serve(self, link: Link) -> None:
+        with link, suppress(ConnectionError, Refused):
+            first_frame = await link.receive()
+            self._idle.pop(link, None)
+            try:
+                await self._serve_link(link, first_frame)
+            except Exception:
+                # As with a request, a fault in serving one caller must not stop the node.
+                log.exception("link_failed")
 
     def _room(self) -> int:
         """The store must never run out of descriptors for the sake of strangers."""
         return MAX_IDLE if self._files < 0 else min(MAX_IDLE, self._files // 4)
 
-    def _close(self, protocol: web.RequestHandler) -> None:
+    def _close(self, protocol: _Protocol) -> None:
         handshake = self._idle.pop(protocol).handshake
         if protocol.transport:
             protocol.transport.abort()

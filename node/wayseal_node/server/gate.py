@@ -1,30 +1,17 @@
-"""Who may come in: the greeting, and the check of each credential."""
+"""Who may come in: the greeting, the check of each credential, and each member's allowance."""
 
 import hmac
 import secrets
 import time
-from typing import NamedTuple
 
-from wayseal_contracts.builtin import register
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.chains import Chains
+from wayseal_node.server.rates import Rates
+from wayseal_node.server.shares import Shares
 from wayseal_node.server.standing import Standing
-from wayseal_node.store.reader import Reader
-from wayseal_protocol.charter import Node
 from wayseal_protocol.errors import Refused, Unavailable
-from wayseal_protocol.facts import Identity
 from wayseal_protocol.handshake import CHALLENGE_LIFETIME_S, Credential, Greeting
 from wayseal_protocol.wire import encode
-
-
-class Caller(NamedTuple):
-    key: bytes
-    node: Node | None
-
-    def identity(self, reader: Reader) -> Identity:
-        """Looked up for every read, so that a revocation also ends the sessions that are open."""
-        if self.node:
-            return Identity(f"node@{self.node.name}", self.node.organisation, "node", self.key)
-        return register.identify(reader.state(), self.key)
 
 
 class Gate:
@@ -32,6 +19,8 @@ class Gate:
         self._standing = standing
         self._chains = chains
         self._secret = secrets.token_bytes(32)
+        self.rates = Rates(standing)
+        self.shares = Shares()
 
     def _tag(self, issued: bytes) -> bytes:
         return hmac.digest(self._secret, issued + self._standing.keys.tls_key, "sha256")[:16]
@@ -66,4 +55,5 @@ class Gate:
                 raise
             await running.catch_up()
             await running.read(caller.identity)
+        self.rates.spend(caller)
         return caller

@@ -5,9 +5,7 @@ Blocks go on the `bulk` lane and everything else on `control`, so that a slow li
 
 import asyncio
 from collections import deque
-from typing import Literal
 
-import aiohttp
 import structlog
 
 from wayseal_consensus.messages import Append
@@ -16,9 +14,9 @@ from wayseal_node.replica.messages import Forward, Message, PeerMessage
 from wayseal_node.server.dialer import UNREACHABLE, Dialer
 from wayseal_node.server.signals import wait_for
 from wayseal_node.server.standing import CHANGED, Standing
+from wayseal_protocol.link import Lane, Link
 from wayseal_protocol.wire import Chain, encode
 
-Lane = Literal["control", "bulk"]
 LANES: tuple[Lane, ...] = ("control", "bulk")
 PeerFrame = list[tuple[Chain, PeerMessage]]
 
@@ -31,7 +29,7 @@ _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 1.0
 log = structlog.get_logger()
 
 
-class _Link:
+class _Outbox:
     def __init__(self, peer: str, lane: Lane) -> None:
         self.peer = peer
         self.lane = lane
@@ -67,7 +65,7 @@ class Peers:
     def __init__(self, standing: Standing, dialer: Dialer) -> None:
         self._standing = standing
         self._dialer = dialer
-        self._links: dict[tuple[str, Lane], _Link] = {}
+        self._outboxes: dict[tuple[str, Lane], _Outbox] = {}
         self._in_doubt = asyncio.Event()
 
     def send(self, peer: str, chain: Chain, message: Message) -> None:
@@ -78,18 +76,18 @@ class Peers:
             weight = weight_of(message.transactions)
         else:
             lane, weight = "control", 0
-        if link := self._links.get((peer, lane)):
-            link.send(chain, message, weight + _MESSAGE_WEIGHT)
+        if outbox := self._outboxes.get((peer, lane)):
+            outbox.send(chain, message, weight + _MESSAGE_WEIGHT)
 
     def heard_from(self, peer: str) -> None:
         for lane in LANES:
-            if link := self._links.get((peer, lane)):
-                link.retry_now.set()
+            if outbox := self._outboxes.get((peer, lane)):
+                outbox.retry_now.set()
 
     def states(self) -> dict[str, bool]:
         return {
-            peer: link.is_up
-            for (peer, lane), link in self._links.items()
+            peer: outbox.is_up
+            for (peer, lane), outbox in self._outboxes.items()
             if lane == "control" and peer in self._names()
         }
 
@@ -117,36 +115,36 @@ class Peers:
                 while True:
                     wanted = {(name, lane) for name in self._names() for lane in LANES}
                     for key in wanted - tasks.keys():
-                        link = self._links[key] = _Link(*key)
-                        tasks[key] = group.create_task(self._keep_up(link))
+                        outbox = self._outboxes[key] = _Outbox(*key)
+                        tasks[key] = group.create_task(self._keep_up(outbox))
                     for key in tasks.keys() - wanted:
                         # A node that has just been removed still gets the messages that tell it so.
                         asyncio.get_running_loop().call_later(_LAST_RETRY_S, tasks.pop(key).cancel)
                     await changed.wait()
                     changed.clear()
 
-    async def _keep_up(self, link: _Link) -> None:
+    async def _keep_up(self, outbox: _Outbox) -> None:
         delay_s, reported = _FIRST_RETRY_S, ""
         while True:
             try:
-                async with await self._dialer.socket(link.peer, f"peer/{link.lane}") as socket:
-                    link.is_up, delay_s, reported = True, _FIRST_RETRY_S, ""
-                    log.debug("peer_up", peer=link.peer, lane=link.lane)
+                with await self._dialer.link(outbox.peer, outbox.lane) as link:
+                    outbox.is_up, delay_s, reported = True, _FIRST_RETRY_S, ""
+                    log.debug("peer_up", peer=outbox.peer, lane=outbox.lane)
                     async with asyncio.TaskGroup() as group:
-                        group.create_task(_raise_on_close(socket))
+                        group.create_task(_raise_on_close(link))
                         while True:
-                            await socket.send_bytes(await link.next_frame())
+                            await link.send(await outbox.next_frame())
             except* UNREACHABLE as errors:
                 reason = str(errors.exceptions[0]) or type(errors.exceptions[0]).__name__
-                if link.lane == "control" and reason != reported:
+                if outbox.lane == "control" and reason != reported:
                     reported = reason
-                    log.info("peer_down", peer=link.peer, reason=reason)
+                    log.info("peer_down", peer=outbox.peer, reason=reason)
             finally:
-                link.go_down()
-            await wait_for(link.retry_now, delay_s)
+                outbox.go_down()
+            await wait_for(outbox.retry_now, delay_s)
             delay_s = min(2 * delay_s, _LAST_RETRY_S)
 
 
-async def _raise_on_close(socket: aiohttp.ClientWebSocketResponse) -> None:
-    await socket.receive()
+async def _raise_on_close(link: Link) -> None:
+    await link.receive()
     raise ConnectionResetError("the peer closed the connection")

@@ -2,7 +2,7 @@
 
 import time
 
-from wayseal_node.server.gate import Caller
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.standing import Standing
 from wayseal_protocol.errors import Unavailable
 

@@ -5,9 +5,9 @@ import random
 
 from wayseal_contracts.builtin import topics
 from wayseal_node.server.answers import find, read_current
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.chains import Chains
 from wayseal_node.server.dialer import UNREACHABLE, Dialer
-from wayseal_node.server.gate import Caller
 from wayseal_node.server.running import LEADER, RunningChain
 from wayseal_node.server.standing import Standing
 from wayseal_protocol.api import Find, Found

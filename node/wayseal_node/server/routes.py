@@ -6,19 +6,16 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
-from aiohttp import WSMsgType, web
+from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from wayseal_node.server.answers import answer, locate_payload, read_current
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.chains import Chains
-from wayseal_node.server.gate import Caller, Gate
+from wayseal_node.server.gate import Gate
 from wayseal_node.server.metrics import Metrics
-from wayseal_node.server.peers import MAX_PEER_FRAME_BYTES, PeerFrame, Peers
-from wayseal_node.server.rates import Rates
 from wayseal_node.server.running import RunningChain
-from wayseal_node.server.session import Session, read_request
-from wayseal_node.server.shares import Shares
-from wayseal_node.server.standing import Standing
+from wayseal_node.server.session import read_request
 from wayseal_node.server.transfers import Transfers, want
 from wayseal_node.store.payloads import Named
 from wayseal_node.store.reader import Reader
@@ -26,7 +23,7 @@ from wayseal_protocol.api import FAILURE_HEADER, Failure, Request, Submit
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.limits import CHUNK_BYTES, MAX_FRAME_BYTES
 from wayseal_protocol.transaction import read_header
-from wayseal_protocol.wire import decode, encode
+from wayseal_protocol.wire import encode
 
 _MSGPACK = "application/msgpack"
 _STALL_S = 120
@@ -69,17 +66,11 @@ def _number(request: web.Request, name: str, default: int) -> int:
 
 
 class Routes:
-    def __init__(
-        self, standing: Standing, chains: Chains, peers: Peers, transfers: Transfers, metrics: Metrics
-    ) -> None:
-        self._standing = standing
+    def __init__(self, chains: Chains, gate: Gate, transfers: Transfers, metrics: Metrics) -> None:
         self._chains = chains
-        self._peers = peers
+        self._gate = gate
         self._transfers = transfers
         self._metrics = metrics
-        self._rates = Rates(standing)
-        self._shares = Shares()
-        self._gate = Gate(standing, chains)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[_failures], client_max_size=MAX_FRAME_BYTES)
@@ -87,8 +78,6 @@ class Routes:
             [
                 web.get("/v1/greeting", self._greeting),
                 web.post("/v1/call", self._call),
-                web.get("/v1/session", self._session),
-                web.get("/v1/peer/{lane:control|bulk}", self._peer),
                 web.get(_PAYLOAD, self._transfer(self._download), allow_head=False),
                 web.put(_PAYLOAD, self._transfer(self._upload)),
                 web.get(_PAYLOAD + "/received", self._received),
@@ -97,16 +86,14 @@ class Routes:
         return application
 
     async def _admit(self, request: web.Request) -> Caller:
-        caller = await self._gate.admit(request.headers.get("Authorization", ""))
-        self._rates.spend(caller)
-        return caller
+        return await self._gate.admit(request.headers.get("Authorization", ""))
 
     async def _greeting(self, request: web.Request) -> web.Response:
         return web.Response(body=self._gate.greeting(), content_type=_MSGPACK)
 
     async def _call(self, request: web.Request) -> web.Response:
         caller = await self._admit(request)
-        with self._shares.take(caller, "calls"):
+        with self._gate.shares.take(caller, "calls"):
             async with asyncio.timeout(_STALL_S):
                 call = read_request(await request.read())
             return await self._answer(caller, call)
@@ -123,50 +110,10 @@ class Routes:
         self._metrics.answered(isinstance(call, Submit), result, time.monotonic() - started)
         return web.Response(body=encode(result), content_type=_MSGPACK)
 
-    async def _session(self, request: web.Request) -> web.WebSocketResponse:
-        caller = await self._admit(request)
-        socket = web.WebSocketResponse(max_msg_size=MAX_FRAME_BYTES, compress=False, timeout=0.2)
-        await socket.prepare(request)
-        with self._shares.session(caller, request.transport) as share:
-            await Session(socket, caller, self._chains, self._rates, share, self._metrics).run()
-        return socket
-
-    async def _peer(self, request: web.Request) -> web.WebSocketResponse:
-        standing = self._standing
-        caller = self._gate.read_credential(request.headers.get("Authorization", ""))
-        if caller.node is None:
-            self._peers.heard_from_stranger()
-            raise Refused("not-allowed", "the key is not that of a node in the charter")
-        peer, version = caller.node.name, standing.version
-        socket = web.WebSocketResponse(max_msg_size=MAX_PEER_FRAME_BYTES, compress=False, timeout=0.2)
-        await socket.prepare(request)
-        self._peers.heard_from(peer)
-        try:
-            async for frame in socket:
-                if frame.type is not WSMsgType.BINARY:
-                    break
-                if version != standing.version:
-                    if standing.peer_with(caller.key) is None:
-                        break
-                    version = standing.version
-                for chain, message in decode(frame.data, PeerFrame, "peer message"):
-                    if running := self._chains.running.get(chain):
-                        running.step(running.replica.receive, peer, message)
-                if len(frame.data) > 16_384:
-                    # Checking a run of full frames must not keep heartbeats waiting.
-                    await asyncio.sleep(0)
-        except Refused as error:
-            self._chains.alarms.sound("bad_message", peer=peer, reason=error.message)
-        finally:
-            if request.match_info["lane"] == "control":
-                for running in self._chains.running.values():
-                    running.step(running.replica.raft.suspect, peer)
-        return socket
-
     def _transfer(self, handle: Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]) -> Handler:
         async def within_share(request: web.Request) -> web.StreamResponse:
             caller = await self._admit(request)
-            with self._shares.take(caller, "transfers"):
+            with self._gate.shares.take(caller, "transfers"):
                 return await handle(request, caller)
 
         return within_share

@@ -16,7 +16,9 @@ from wayseal_node.home import Home
 from wayseal_node.server.chains import Chains, Duty
 from wayseal_node.server.dialer import Dialer
 from wayseal_node.server.door import Door, allow_most_files, listening
+from wayseal_node.server.gate import Gate
 from wayseal_node.server.keeper import Keeper
+from wayseal_node.server.links import Links
 from wayseal_node.server.logs import configure_logs
 from wayseal_node.server.metrics import Metrics
 from wayseal_node.server.operator import Operator
@@ -48,8 +50,9 @@ async def serve(standing: Standing, stop: asyncio.Event) -> None:
         upkeep.scrub_regularly,
         partial(keep_seat, chains.room),
     ]
-    application = Routes(standing, chains, peers, transfers, metrics).application()
-    door = Door(standing.tls)
+    gate = Gate(standing, chains)
+    application = Routes(chains, gate, transfers, metrics).application()
+    door = Door(standing.tls, Links(standing, chains, peers, gate, metrics).serve)
     application.middlewares.insert(0, door.middleware())
     application.add_routes(Operator(standing, chains, metrics, upkeep).routes())
     runner = web.AppRunner(

@@ -1,22 +1,22 @@
-"""One client's WebSocket: many requests at once, answered in any order."""
+"""One client's link: many requests at once, answered in any order."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from aiohttp import WSMsgType, web
 from msgspec import Raw
 
 from wayseal_node.server.answers import answer
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.chains import Chains
-from wayseal_node.server.gate import Caller
 from wayseal_node.server.metrics import Metrics
 from wayseal_node.server.rates import Rates
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.shares import Share
 from wayseal_protocol.api import Answer, Asked, Failure, Request, Submit, take_frame
 from wayseal_protocol.errors import Unavailable, WaysealError
+from wayseal_protocol.link import Link
 from wayseal_protocol.wire import decode, encode
 
 MAX_OPEN_REQUESTS = 1024
@@ -34,14 +34,14 @@ def read_request(data: bytes | Raw) -> Request:
 class Session:
     def __init__(
         self,
-        socket: web.WebSocketResponse,
+        link: Link,
         caller: Caller,
         chains: Chains,
         rates: Rates,
         share: Share,
         metrics: Metrics,
     ) -> None:
-        self._socket = socket
+        self._link = link
         self._caller = caller
         self._chains = chains
         self._rates = rates
@@ -53,30 +53,36 @@ class Session:
         self._has_room = asyncio.Event()
         self._answers: list[Answer] = []
         self._has_answers = asyncio.Event()
+        self._is_pinged = False
+        """An empty frame asks for a sign of life."""
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._write())
-                async for message in self._socket:
-                    if message.type is not WSMsgType.BINARY:
-                        break
-                    for count, asked in enumerate(decode(message.data, list[Asked], "frame"), 1):
-                        while self._open >= MAX_OPEN_REQUESTS or self._open_bytes >= MAX_OPEN_BYTES:
-                            self._has_room.clear()
-                            await self._has_room.wait()
-                        self._start(group, asked)
-                        if count % 64 == 0:
-                            await asyncio.sleep(0)
-                raise ConnectionResetError
-        except* ConnectionError:
+                await self._read_requests(group)
+        except* (ConnectionError, WaysealError):
             pass
-        except* WaysealError as errors:
-            await self._socket.close(code=1007, message=str(errors.exceptions[0]).encode("ascii", "replace")[:120])
         finally:
             self._count_unsent(-self._unsent_bytes)
             # Writes that are still on their way will be answered, to nobody.
             self._share = Share()
+
+    async def _read_requests(self, group: asyncio.TaskGroup) -> None:
+        count = 0
+        while True:
+            requests = decode(await self._link.receive(), list[Asked], "frame")
+            if not requests:
+                self._is_pinged = True
+                self._has_answers.set()
+                await asyncio.sleep(0)
+            for asked in requests:
+                while self._open >= MAX_OPEN_REQUESTS or self._open_bytes >= MAX_OPEN_BYTES:
+                    self._has_room.clear()
+                    await self._has_room.wait()
+                self._start(group, asked)
+                if (count := count + 1) % 64 == 0:
+                    await asyncio.sleep(0)
 
     def _count_unsent(self, size: int) -> None:
         self._unsent_bytes += size
@@ -121,9 +127,10 @@ class Session:
         while True:
             await self._has_answers.wait()
             self._has_answers.clear()
-            while self._answers:
+            while self._answers or self._is_pinged:
+                self._is_pinged = False
                 frame, count, size = take_frame(self._answers)
-                await self._socket.send_bytes(frame)
+                await self._link.send(frame)
                 self._open -= count
                 self._count_unsent(-size)
                 self._has_room.set()

@@ -1,15 +1,15 @@
 """How much of a node one member can hold at a time. Peers are not limited."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from wayseal_node.server.gate import Caller
+from wayseal_node.server.caller import Caller
 from wayseal_node.server.transfers import MAX_TRANSFERS
 from wayseal_protocol.errors import Unavailable
+from wayseal_protocol.link import Link
 
 Kind = Literal["calls", "transfers"]
 
@@ -20,7 +20,7 @@ MAX_AT_ONCE: dict[Kind, int] = {"calls": 256, "transfers": MAX_TRANSFERS // 2}
 @dataclass(slots=True)
 class Share:
     held: Counter[Kind] = field(default_factory=Counter)
-    sessions: list[asyncio.Transport] = field(default_factory=list)
+    sessions: list[Link] = field(default_factory=list)
     """The oldest first."""
     unsent_bytes: int = 0
     users: int = 0
@@ -56,16 +56,14 @@ class Shares:
                 share.held[kind] -= 1
 
     @contextmanager
-    def session(self, caller: Caller, transport: asyncio.Transport | None) -> Iterator[Share]:
+    def session(self, caller: Caller, link: Link) -> Iterator[Share]:
         """One too many ends the oldest, so that those a broken link left behind cannot lock a vehicle out."""
-        if transport is None:
-            raise ConnectionResetError
         with self._share(caller) as share:
             if len(share.sessions) >= MAX_SESSIONS:
-                share.sessions.pop(0).abort()
-            share.sessions.append(transport)
+                share.sessions.pop(0).close()
+            share.sessions.append(link)
             try:
                 yield share
             finally:
-                if transport in share.sessions:
-                    share.sessions.remove(transport)
+                if link in share.sessions:
+                    share.sessions.remove(link)

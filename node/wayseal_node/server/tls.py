@@ -9,6 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from wayseal_protocol.link import ALPN
+
 SERVER_NAME = "wayseal-node"
 
 # RFC 5280's date for a certificate that does not expire.
@@ -19,6 +21,7 @@ def new_context() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.num_tickets = 0
+    context.set_alpn_protocols([ALPN, "http/1.1"])
     return context
 
 
