@@ -42,6 +42,7 @@ class Stage(Simulation):
         return leader and leader.name in names and leader.replica.raft.accepts_proposals
 
     def make_leader(self, name):
+        self.run_until(lambda: self.leader() and name in self.leader().replica.raft.voters)
         leader = self.leader()
         leader.step(leader.replica.raft.leading.hand_over, name)
         self.run_until(lambda: self.is_led_by(name))

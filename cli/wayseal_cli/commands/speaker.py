@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 app = group("Enrol users and decide who gave a voice command.")
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The file that `enroll` wrote.")]
-User = Annotated[str, typer.Argument(metavar="NAME")]
+User = Annotated[str, typer.Argument(metavar="NAME", help="The user.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="One folder of clips a speaker.")]
 Synthetic = Annotated[
     list[Path] | None, typer.Option(metavar="DIR", help="Clips of one speech generator. May be repeated.")

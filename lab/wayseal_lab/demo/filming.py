@@ -30,7 +30,7 @@ def film(path: Path, pictures: Iterable[Picture], rate: int) -> Path:
     with av.open(f"file:{path}", "w") as container:
         stream = container.add_stream("mpeg4", rate, bit_rate=2_000_000)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         for picture in pictures:
             picture[12:, 12:][: len(_LETTERS), : len(_LETTERS[0])][_LETTERS] = 255
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))

@@ -39,8 +39,8 @@ def _images(folder: Path) -> list[Path]:
 def _join(images: list[Path], fps: float, video: Path) -> None:
     with av.open(f"file:{video}", "w") as container:
         stream = container.add_stream("mjpeg", Fraction(fps).limit_denominator(1001), {"qmin": "2", "qmax": "2"})
-        stream.width, stream.height = size = read_image(images[0]).size
-        stream.pix_fmt = "yuvj444p"
+        stream.codec_context.width, stream.codec_context.height = size = read_image(images[0]).size
+        stream.codec_context.pix_fmt = "yuvj444p"
         for path in images:
             if (image := read_image(path)).size != size:
                 raise Refused("bad-video", f"{path} has another size than {images[0]}, so they are not one video")

@@ -46,7 +46,7 @@ def _is_copied(track: av.AudioStream, container: str) -> bool:
     if track.container.format.name in ("mpegts", "mpeg"):
         return False
     coding = track.codec_context.codec.canonical_name
-    if (coding, container) == ("mp3", "mp4") and track.rate < _LOWEST_MP3_RATE_IN_MP4:
+    if (coding, container) == ("mp3", "mp4") and track.codec_context.rate < _LOWEST_MP3_RATE_IN_MP4:
         return False
     return coding in _COPIED_SOUND[container]
 
@@ -89,7 +89,10 @@ def compress(
                 _reporting(source.media(copied=copied), source, progress),
                 f"file:/dev/fd/{file.fileno()}",
                 rate=source.rate,
-                tracks={place: copied.get(place, each.channels) for place, each in enumerate(source.sound_tracks)},
+                tracks={
+                    place: copied.get(place, each.codec_context.channels)
+                    for place, each in enumerate(source.sound_tracks)
+                },
                 container_format=container,
                 encoder=chosen,
                 crf=crf,

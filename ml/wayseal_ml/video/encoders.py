@@ -7,6 +7,7 @@ from functools import cache
 
 import av
 
+from wayseal_ml.video.priority import open_at_own_priority
 from wayseal_protocol.errors import Refused
 
 # SVT-AV1 writes its banner straight to standard error, and has no other switch.
@@ -62,6 +63,7 @@ def _opens(encoder: Encoder, width: int, height: int, pixel_format: str) -> bool
         context.width, context.height, context.pix_fmt = width, height, pixel_format
         context.time_base, context.framerate = Fraction(1, 25), Fraction(25)
         context.options.update(encoder.options(30))
+        open_at_own_priority(context)
         picture = av.VideoFrame(width, height, pixel_format)
         for plane in picture.planes:
             plane.update(bytes(plane.buffer_size))

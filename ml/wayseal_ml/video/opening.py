@@ -114,12 +114,11 @@ def _open_stream(url: str) -> Opened:
             raise ValueError
     except ValueError:
         raise Refused("bad-source", f"the {scheme}:// address has no valid host and port") from None
-    options = {
-        "protocol_whitelist": _PROTOCOLS[scheme],
-        "format_whitelist": f"{_FORMATS},rtsp",
-        "rtsp_transport": "tcp",
-        "tls_verify": "1",
-    }
+    options = {"protocol_whitelist": _PROTOCOLS[scheme], "format_whitelist": f"{_FORMATS},rtsp"}
+    if scheme.startswith("rtsp"):
+        options["rtsp_transport"] = "tcp"
+    if "tls" in _PROTOCOLS[scheme]:
+        options["tls_verify"] = "1"
     try:
         return Opened(_open(f"{scheme}://{rest}", options), name, None)
     except av.error.ExitError:

@@ -76,7 +76,7 @@ class Source:
         if context.width * context.height > MAX_PIXELS:
             raise Refused("too-large", f"{self.name} is {context.width}x{context.height}; the limit is 8192x4352")
         context.options = {"max_pixels": str(MAX_PIXELS)}
-        self.sound_tracks = [each for each in streams.audio if each.codec_context and each.channels]
+        self.sound_tracks = [each for each in streams.audio if each.codec_context and each.codec_context.channels]
         self.rate = float(self._video.guessed_rate or self._video.average_rate or 25)
         """Nominal frames a second. Each frame's own time is what counts."""
         self.duration_s = (self._container.duration or 0) / av.time_base or None

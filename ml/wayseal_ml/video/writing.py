@@ -15,6 +15,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from wayseal_ml.video.encoders import Encoder, av1_encoder
 from wayseal_ml.video.frames import Frame, Sound
+from wayseal_ml.video.priority import open_at_own_priority
 from wayseal_protocol.errors import Refused
 
 DEFAULT_CRF = 38
@@ -54,7 +55,9 @@ def to_yuv(picture: av.VideoFrame, width: int, height: int, format: str, like: a
     colours: dict[str, Any] = {"dst_color_range": like.color_range or None}
     if is_rgb:
         colours = {"dst_color_range": ColorRange.MPEG, "dst_colorspace": "ITU601"}
-    elif like.format.name.startswith(("yuvj", "gray")):
+    elif like.format.name.startswith("yuvj"):
+        colours = {"dst_color_range": ColorRange.JPEG}
+    elif like.format.name.startswith("gray"):
         colours = {"src_color_range": like.color_range or ColorRange.JPEG}
         colours["dst_color_range"] = colours["src_color_range"]
     converted = VideoReformatter().reformat(
@@ -87,6 +90,7 @@ class _Pictures:
         context.color_primaries, context.color_trc = picture.color_primaries, picture.color_trc
         context.sample_aspect_ratio = first.view.pixel_aspect
         stream.set_display_matrix(first.view.matrix)
+        open_at_own_priority(context)
         self._durations: dict[int | None, int] = {}
         self.frames, self.end_s = 0, 0.0
 
@@ -143,7 +147,8 @@ class _Track:
         if (shape := (content.format.name, content.layout.name, content.sample_rate)) != self._input:
             yield from self._resampled(None)
             self._input = shape
-            self._resampler = av.AudioResampler(self._stream.format, self._stream.layout, _OPUS_RATE)
+            context = self._stream.codec_context
+            self._resampler = av.AudioResampler(context.format, context.layout, _OPUS_RATE)
         content.pts, content.time_base = round(time_s * content.sample_rate), Fraction(1, content.sample_rate)
         yield from self._resampled(content)
 

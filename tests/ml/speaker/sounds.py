@@ -24,6 +24,6 @@ def save(path, samples, codec="pcm_s16le", rate=RATE, gains=(1,)):
     frame.sample_rate = RATE
     with av.open(str(path), "w") as container:
         track = container.add_stream(codec, rate=rate, layout=layout)
-        track.bit_rate = 64_000 * len(gains)
+        track.codec_context.bit_rate = 64_000 * len(gains)
         container.mux([*track.encode(frame), *track.encode(None)])
     return path

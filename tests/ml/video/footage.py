@@ -34,25 +34,30 @@ def film(
     with av.open(f"file:{path}", "w", options=muxing) as container:
         container.metadata.update(tags or {})
         video = container.add_stream(codec, 25, {"g": "12"} | (options or {}))
-        video.width, video.height, video.pix_fmt = *size, pixel_format
-        video.codec_context.time_base = tick
+        context = video.codec_context
+        context.width, context.height, context.pix_fmt, context.time_base = *size, pixel_format, tick
         if turn:
             video.set_display_rotation(*turn)
         if aspect:
-            video.codec_context.sample_aspect_ratio = aspect
+            context.sample_aspect_ratio = aspect
         tracks = [container.add_stream(name, rate, layout=layout) for name, rate, layout in sound]
+        for track in tracks:
+            if track.codec_context.name == "libmp3lame":
+                # At its default rate, the LAME in PyAV's wheel fails on this tone.
+                track.codec_context.bit_rate = 64_000
         for number, time in enumerate(times):
             frame = av.VideoFrame.from_ndarray(draw(number, *size))
             frame.pts, frame.time_base = round(time / tick), tick
             container.mux(video.encode(frame))
         container.mux(video.encode(None))
         for track in tracks:
-            seconds = np.arange(round((times[-1] + 0.04) * track.rate)) / track.rate
+            rate, layout = track.codec_context.rate, track.codec_context.layout
+            seconds = np.arange(round((times[-1] + 0.04) * rate)) / rate
             tone = (0.5 * np.sin(2 * np.pi * 440 * seconds) * (seconds >= 1)).astype(np.float32)
             for start in range(0, len(tone), 1000):
-                samples = np.tile(tone[start : start + 1000], (track.layout.nb_channels, 1))
-                frame = av.AudioFrame.from_ndarray(samples, "fltp", track.layout.name)
-                frame.sample_rate, frame.pts, frame.time_base = track.rate, start, Fraction(1, track.rate)
+                samples = np.tile(tone[start : start + 1000], (layout.nb_channels, 1))
+                frame = av.AudioFrame.from_ndarray(samples, "fltp", layout.name)
+                frame.sample_rate, frame.pts, frame.time_base = rate, start, Fraction(1, rate)
                 container.mux(track.encode(frame))
             container.mux(track.encode(None))
     return path

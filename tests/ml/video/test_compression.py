@@ -1,11 +1,13 @@
 import json
 import math
+import os
 import subprocess
 import sys
 from fractions import Fraction
 
 import av
 import numpy as np
+import psutil
 import pytest
 
 from tests.ml.video.footage import brightness, film, picture, pictures, tone_span
@@ -21,7 +23,7 @@ def test_the_default_saves_99_percent_at_40_db(data, tmp_path, cli):
     told = cli("video", "compress", original, "-o", output, "--measure")
     raw_bytes = squared_error = 0
     with av.open(original) as before, av.open(output) as after:
-        assert after.streams.video[0].codec.canonical_name == "av1"
+        assert after.streams.video[0].codec_context.codec.canonical_name == "av1"
         for a, b in zip(before.decode(video=0), after.decode(video=0), strict=True):
             difference = a.to_ndarray().astype(np.float32) - b.to_ndarray()
             raw_bytes, squared_error = raw_bytes + difference.size, squared_error + float((difference**2).sum())
@@ -121,7 +123,7 @@ def test_sound_is_copied_or_converted_and_stays_in_step(tmp_path, source, sound,
     assert after[0] == pytest.approx(before[0], abs=0.01)
     assert after[1] == pytest.approx(before[1], abs=0.03)
     with av.open(output) as container:
-        track = container.streams.audio[0]
+        track = container.streams.audio[0].codec_context
         assert (track.codec.canonical_name, track.channels) == (stored, av.AudioLayout(sound[2]).nb_channels)
 
 
@@ -146,7 +148,9 @@ def test_a_file_from_two_cameras_needs_a_choice(tmp_path):
     with av.open(tmp_path / "in.mp4", "w") as container:
         streams = [container.add_stream("libx264", 25, width=width, height=96) for width in (160, 128)]
         for stream in streams:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(0, stream.width))) + stream.encode(None))
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(picture(0, stream.codec_context.width))) + stream.encode(None)
+            )
     with pytest.raises(Refused, match="2 video tracks"):
         compress(tmp_path / "in.mp4", tmp_path / "out.mp4")
     done = compress(tmp_path / "in.mp4", tmp_path / "out.mp4", track=2)
@@ -272,3 +276,15 @@ def test_memory_is_flat_at_ten_times_the_length(tmp_path):
         path = film(tmp_path / "in.mov", times, sound=sound, turn=(90,), options={"preset": "ultrafast"})
         peaks_kb.append(int(subprocess.check_output([sys.executable, "-c", code, path, tmp_path / "out.mp4"])))
     assert peaks_kb[1] - peaks_kb[0] < 15_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows each thread's scheduling")
+def test_encoding_takes_no_real_time_priority(tmp_path):
+    """Only root could get it."""
+    policies = set()
+
+    def look(*_):
+        policies.update(os.sched_getscheduler(thread.id) for thread in psutil.Process().threads())
+
+    compress(film(tmp_path / "in.mp4"), tmp_path / "out.mp4", encoder="libsvtav1", progress=look)
+    assert policies == {os.SCHED_OTHER}
