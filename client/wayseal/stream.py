@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from itertools import chain
 from struct import iter_unpack
@@ -77,9 +77,11 @@ class Stream:
         return BatchKey(nonce, capsule, batch_key(secret, self._signer.public_key, nonce))
 
     def seal(self, items: list[Item]) -> Sealed:
+        return self.seal_columns(*zip(*items, strict=True))
+
+    def seal_columns(self, datas: Sequence[bytes], times_ms: Sequence[int], names: Sequence[str]) -> Sealed:
         nonce, capsule, key = self.new_key()
-        datas, times_ms, names = zip(*items, strict=True)
-        salts = chain.from_iterable(iter_unpack(f"{_SALT_BYTES}s", os.urandom(_SALT_BYTES * len(items))))
+        salts = chain.from_iterable(iter_unpack(f"{_SALT_BYTES}s", os.urandom(_SALT_BYTES * len(datas))))
         digests = [sha256(data).digest() for data in datas]
         openings = list(map(Opening, salts, digests, map(len, datas), times_ms, names))
         body = encrypt(key, BODY_CONTEXT, b"".join(datas))

@@ -52,7 +52,10 @@ class _Draft:
     kind: str
     start_ms: int
     end_ms: int
-    items: list[Item] = field(default_factory=list)
+    datas: list[bytes] = field(default_factory=list)
+    times_ms: list[int] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    """In columns, since a tuple for each record would keep the garbage collector busy."""
     size: int = 0
     waiters: list[asyncio.Future[ProvedBatch]] = field(default_factory=list)
 
@@ -70,12 +73,12 @@ class Writer:
         self._dispatch_is_due = False
         reuse_large_buffers()
 
-    def _place(self, items: Sequence[Item], kind: str, size: int, start_ms: int, end_ms: int) -> Placed:
-        """Add records that can share a batch to a draft. `size` and the times are those of them all."""
+    def _draft_for(self, count: int, kind: str, size: int, start_ms: int, end_ms: int) -> tuple[_Draft, Placed]:
+        """Book room for records that can share a batch. `size` and the times are those of them all."""
         draft = self._growing.get(kind)
         if draft and (
             draft.size + size > _BATCH_BYTES
-            or len(draft.items) + len(items) > MAX_BATCH_RECORDS
+            or len(draft.datas) + count > MAX_BATCH_RECORDS
             or end_ms - draft.start_ms > MAX_BATCH_SPAN_MS
             or draft.end_ms - start_ms > MAX_BATCH_SPAN_MS
         ):
@@ -86,19 +89,22 @@ class Writer:
             if not self._dispatch_is_due:
                 self._dispatch_is_due = True
                 self._loop.call_soon(self._dispatch)
-        first, future = len(draft.items), self._loop.create_future()
-        draft.items += items
+        future = self._loop.create_future()
         draft.size += size
         draft.waiters.append(future)
         if end_ms > draft.end_ms:
             draft.end_ms = end_ms
         if start_ms < draft.start_ms:
             draft.start_ms = start_ms
-        return future, first
+        return draft, (future, len(draft.datas))
 
     def add(self, data: bytes, time_ms: int, name: str, kind: str) -> Placed:
         size = len(data) + _RECORD_OVERHEAD_BYTES + 4 * len(name)
-        return self._place(((data, time_ms, name),), kind, size, time_ms, time_ms)
+        draft, placed = self._draft_for(1, kind, size, time_ms, time_ms)
+        draft.datas.append(data)
+        draft.times_ms.append(time_ms)
+        draft.names.append(name)
+        return placed
 
     def _place_many(self, datas: list[bytes], times_ms: list[int], kind: str) -> Iterator[tuple[int, Placed | None]]:
         """Runs of records that can share a batch, each with its length. A record too large for one is not placed."""
@@ -110,7 +116,11 @@ class Writer:
         elif len(datas[0]) > MAX_INLINE_RECORD_BYTES:
             yield 1, None
         else:
-            yield count, self._place(list(zip(datas, times_ms, repeat(""))), kind, size, start_ms, end_ms)
+            draft, placed = self._draft_for(count, kind, size, start_ms, end_ms)
+            draft.datas += datas
+            draft.times_ms += times_ms
+            draft.names += [""] * count
+            yield count, placed
 
     async def add_many(self, datas: list[bytes], times_ms: list[int], kind: str) -> list[Receipt]:
         runs = list(self._place_many(datas, times_ms, kind)) if datas else []
@@ -155,7 +165,8 @@ class Writer:
 
     async def _send(self, draft: _Draft) -> None:
         try:
-            batch = await self._notarise(self._stream.seal(draft.items), draft.kind)
+            sealed = self._stream.seal_columns(draft.datas, draft.times_ms, draft.names)
+            batch = await self._notarise(sealed, draft.kind)
         except BaseException as error:
             _fail(draft, error if isinstance(error, Exception) else _closed())
             if isinstance(error, Unavailable):

@@ -90,11 +90,18 @@ class Opening(Wire, frozen=True):
 
     def commitment(self) -> bytes:
         """The record's leaf hash in its batch's tree."""
-        return sha256(_pack_opening(self.salt, self.sha256, self.size, self.time_ms) + self.name.encode()).digest()
+        return _commitments([self])[0]
+
+
+def _commitments(openings: list[Opening]) -> list[bytes]:
+    return [
+        sha256(_pack_opening(each.salt, each.sha256, each.size, each.time_ms) + each.name.encode()).digest()
+        for each in openings
+    ]
 
 
 def records_tree(openings: list[Opening]) -> Tree:
-    return Tree.of(map(Opening.commitment, openings))
+    return Tree.of(_commitments(openings))
 
 
 class Front(Wire, frozen=True):

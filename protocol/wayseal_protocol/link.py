@@ -63,7 +63,7 @@ class Link:
         self._unread_bytes = 0
         self._arrival: Any = None
         self._room: Any = None
-        self._is_full = False
+        self.is_full = False
         self._failure: Exception | None = None
 
     def __enter__(self) -> "Link":
@@ -110,16 +110,19 @@ class Link:
         return frame
 
     def write(self, frame: bytes) -> None:
-        """Like `send`, but without waiting for room."""
-        head = len(frame).to_bytes(_HEAD_BYTES)
-        self._open_transport().writelines((head + frame,) if len(frame) < _SMALL_BYTES else (head, frame))
+        """Does not wait for room. On a closed link, the frame is lost."""
+        if self.transport:
+            head = len(frame).to_bytes(_HEAD_BYTES)
+            self.transport.writelines((head + frame,) if len(frame) < _SMALL_BYTES else (head, frame))
+
+    async def room(self) -> None:
+        while self._open_transport() and self.is_full:
+            self._room = self._new_future()
+            await self._room
 
     async def send(self, frame: bytes) -> None:
         self.write(frame)
-        while self._is_full:
-            self._room = self._new_future()
-            await self._room
-            self._open_transport()
+        await self.room()
 
     # What the event loop calls.
 
@@ -140,10 +143,10 @@ class Link:
         pass
 
     def pause_writing(self) -> None:
-        self._is_full = True
+        self.is_full = True
 
     def resume_writing(self) -> None:
-        self._is_full = False
+        self.is_full = False
         _wake(self._room)
 
     def get_buffer(self, _: int) -> memoryview:

@@ -16,9 +16,10 @@ async def run_all(jobs):
         if len(results) == len(jobs) or isinstance(result, Exception):
             done.set()
 
-    running = Worker("store", take)
+    running = Worker("store", lambda: running.advance(), take)
     for job, light in jobs:
-        running.run(job, take, light)
+        running.add(job, take, light)
+    running.advance()
     await done.wait()
     await running.stop()
     return results

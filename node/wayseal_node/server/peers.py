@@ -33,32 +33,43 @@ class _Outbox:
     def __init__(self, peer: str, lane: Lane) -> None:
         self.peer = peer
         self.lane = lane
-        self.is_up = False
+        self.link: Link | None = None
         self.retry_now = asyncio.Event()
         self._queue: deque[tuple[int, Chain, Message]] = deque()
         self._weight = 0
-        self._filled = asyncio.Event()
+        self._is_backed_up = asyncio.Event()
 
-    def send(self, chain: Chain, message: Message, weight: int) -> None:
-        if self.is_up and self._weight < _QUEUE_WEIGHT:
+    def add(self, chain: Chain, message: Message, weight: int) -> None:
+        if self.link and self._weight < _QUEUE_WEIGHT:
             self._queue.append((weight, chain, message))
             self._weight += weight
-            self._filled.set()
 
-    async def next_frame(self) -> bytes:
-        while not self._queue:
-            self._filled.clear()
-            await self._filled.wait()
-        frame, limit = [], self._weight - _FRAME_WEIGHT
-        while self._queue and self._weight > limit:
-            weight, chain, message = self._queue.popleft()
-            self._weight -= weight
-            frame.append((chain, message))
-        return encode(frame)
+    def flush(self) -> None:
+        while self._queue and self.link:
+            if self.link.is_full:
+                self._is_backed_up.set()
+                return
+            frame, limit = [], self._weight - _FRAME_WEIGHT
+            while self._queue and self._weight > limit:
+                weight, chain, message = self._queue.popleft()
+                self._weight -= weight
+                frame.append((chain, message))
+            self.link.write(encode(frame))
 
-    def go_down(self) -> None:
-        self.is_up, self._weight = False, 0
-        self._queue.clear()
+    async def use(self, link: Link) -> None:
+        """Until it fails. Whatever is still queued then is lost."""
+        self.link = link
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(_raise_on_close(link))
+                while True:
+                    await self._is_backed_up.wait()
+                    await link.room()
+                    self._is_backed_up.clear()
+                    self.flush()
+        finally:
+            self.link, self._weight = None, 0
+            self._queue.clear()
 
 
 class Peers:
@@ -66,6 +77,7 @@ class Peers:
         self._standing = standing
         self._dialer = dialer
         self._outboxes: dict[tuple[str, Lane], _Outbox] = {}
+        self._unflushed: dict[_Outbox, None] = {}
         self._in_doubt = asyncio.Event()
 
     def send(self, peer: str, chain: Chain, message: Message) -> None:
@@ -77,7 +89,14 @@ class Peers:
         else:
             lane, weight = "control", 0
         if outbox := self._outboxes.get((peer, lane)):
-            outbox.send(chain, message, weight + _MESSAGE_WEIGHT)
+            outbox.add(chain, message, weight + _MESSAGE_WEIGHT)
+            self._unflushed[outbox] = None
+
+    def flush(self) -> None:
+        """The messages for one lane leave in one frame."""
+        for outbox in self._unflushed:
+            outbox.flush()
+        self._unflushed.clear()
 
     def heard_from(self, peer: str) -> None:
         for lane in LANES:
@@ -86,7 +105,7 @@ class Peers:
 
     def states(self) -> dict[str, bool]:
         return {
-            peer: outbox.is_up
+            peer: outbox.link is not None
             for (peer, lane), outbox in self._outboxes.items()
             if lane == "control" and peer in self._names()
         }
@@ -128,19 +147,14 @@ class Peers:
         while True:
             try:
                 with await self._dialer.link(outbox.peer, outbox.lane) as link:
-                    outbox.is_up, delay_s, reported = True, _FIRST_RETRY_S, ""
+                    delay_s, reported = _FIRST_RETRY_S, ""
                     log.debug("peer_up", peer=outbox.peer, lane=outbox.lane)
-                    async with asyncio.TaskGroup() as group:
-                        group.create_task(_raise_on_close(link))
-                        while True:
-                            await link.send(await outbox.next_frame())
+                    await outbox.use(link)
             except* UNREACHABLE as errors:
                 reason = str(errors.exceptions[0]) or type(errors.exceptions[0]).__name__
                 if outbox.lane == "control" and reason != reported:
                     reported = reason
                     log.info("peer_down", peer=outbox.peer, reason=reason)
-            finally:
-                outbox.go_down()
             await wait_for(outbox.retry_now, delay_s)
             delay_s = min(2 * delay_s, _LAST_RETRY_S)
 

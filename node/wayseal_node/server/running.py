@@ -36,6 +36,7 @@ T = TypeVar("T")
 CHECKPOINT, LEADER, WANTED = ("checkpoint",), ("leader",), ("wanted",)
 """What can be watched, beside any topic's name."""
 
+_FLUSH_S = 0.005
 _TICK_S = TICK_MS / 1000
 _PHASE_S = random.random() * _TICK_S
 """Both chains tick together, so that an idle node wakes half as often. Nodes on one machine do not."""
@@ -61,6 +62,7 @@ class RunningChain:
         self._failure: asyncio.Future[None] = self._loop.create_future()
         self._calls: set[asyncio.Future[Any]] = set()
         self.is_open = True
+        self._is_changed = False
         self._flush_is_due = False
         self._alarms = alarms
         self.maintenance = asyncio.Lock()
@@ -77,7 +79,7 @@ class RunningChain:
         self._era = self.replica.execution.era
         standing.adopt(self.chain, self._era.charter, store.ledger.transitions())
         self._readers = Readers(store.ledger)
-        self._worker = Worker(f"{self.chain}-write", self.fail)
+        self._worker = Worker(f"{self.chain}-write", self._flush, self.fail)
 
     # What the replica asks for.
 
@@ -88,7 +90,7 @@ class RunningChain:
         self._peers.send(peer, self.chain, message)
 
     def run(self, job: Callable[[], T], then: Callable[[T], None], light: bool = False) -> None:
-        self._worker.run(job, partial(self.step, then), light)
+        self._worker.add(job, partial(self.step, then), light)
 
     def may_lead(self, peer: str) -> bool:
         return peer in self._standing.trust.charter.voting(self.chain)
@@ -147,17 +149,30 @@ class RunningChain:
         """Make one change to the replica, and flush once this turn of the loop has made all of its own."""
         if not self.is_open:
             return
+        self._is_changed = True
+        if not self._flush_is_due:
+            # Before the action wakes any session, so that the next block is on its way while callers get answers.
+            self._flush_is_due = True
+            self._loop.call_soon(self._flush_at_turn)
         try:
             action(*arguments)
         except Exception as error:
             self.fail(error)
-        if not self._flush_is_due:
-            self._flush_is_due = True
-            self._loop.call_soon(self._flush)
+
+    def _flush_at_turn(self) -> None:
+        self._flush()
+        self._flush_is_due = self._is_changed and self.is_open
+        if self._flush_is_due:
+            self._loop.call_soon(self._flush_at_turn)
 
     def _flush(self) -> None:
-        self.step(self.replica.flush)
-        self._flush_is_due = False
+        """Messages leave before jobs run, and what light jobs lead to follows at once, for a short while."""
+        deadline = time.monotonic() + _FLUSH_S
+        while self._is_changed and self.is_open and time.monotonic() < deadline:
+            self.step(self.replica.flush)
+            self._is_changed = False
+            self._peers.flush()
+            self._worker.advance()
         raft = self.replica.raft
         if self._leader != (raft.term, raft.leader):
             self._leader = (raft.term, raft.leader)

@@ -21,23 +21,21 @@ _WARY_S = 10.0
 
 
 class Worker:
-    def __init__(self, name: str, on_error: Callable[[BaseException], None]) -> None:
+    def __init__(self, name: str, on_free: Callable[[], None], on_error: Callable[[BaseException], None]) -> None:
+        """`on_free` follows each result from the thread. No further job starts until `advance` is called."""
         self._loop = asyncio.get_running_loop()
+        self._on_free = on_free
         self._on_error = on_error
         self._waiting: deque[_Job] = deque()
         self._is_busy = False
-        """A job is on the thread, or the loop is about to look for the next. It stays set once a job has raised."""
+        """A job is on the thread."""
         self._wary_until = 0.0
         self._for_thread: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name)
         self._thread.start()
 
-    def run(self, job: Callable[[], T], then: Callable[[T], None], light: bool) -> None:
+    def add(self, job: Callable[[], T], then: Callable[[T], None], light: bool) -> None:
         self._waiting.append((job, then, light))
-        if not self._is_busy:
-            self._is_busy = True
-            # On the loop's next turn, so that the messages of this one leave first.
-            self._loop.call_soon(self._advance)
 
     def _timed(self, job: Callable[[], T]) -> T:
         start = time.monotonic()
@@ -46,10 +44,12 @@ class Worker:
             self._wary_until = end + _WARY_S
         return result
 
-    def _advance(self) -> None:
-        while self._waiting:
+    def advance(self) -> None:
+        """Run the light jobs that are next, and start the one after them."""
+        while self._waiting and not self._is_busy:
             item = job, then, light = self._waiting.popleft()
             if not light or time.monotonic() < self._wary_until:
+                self._is_busy = True
                 self._for_thread.put(item)
                 return
             try:
@@ -58,7 +58,6 @@ class Worker:
                 self._fail(error)
                 return
             then(result)
-        self._is_busy = False
 
     def _work(self) -> None:
         while item := self._for_thread.get():
@@ -69,11 +68,9 @@ class Worker:
                 return
 
     def _done(self, then: Callable[[T], None], result: T) -> None:
+        self._is_busy = False
         then(result)
-        if self._waiting:
-            self._loop.call_soon(self._advance)
-        else:
-            self._is_busy = False
+        self._on_free()
 
     def _fail(self, error: BaseException) -> None:
         """Later jobs count on this one, so none of them runs."""

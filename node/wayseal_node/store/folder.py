@@ -11,6 +11,7 @@ from wayseal_protocol.wire import Bytes
 
 _IOV_MAX = 1024
 _BULK_BYTES = 512 << 10
+_RECENT_BYTES = 2 << 20
 
 
 class File(Protocol):
@@ -69,6 +70,7 @@ class DiskFile:
     def __init__(self, path: Path, flags: int) -> None:
         self._descriptor = os.open(path, flags, 0o600)
         self._has_bulk = False
+        self._end = self._released = 0
 
     def size(self) -> int:
         return os.fstat(self._descriptor).st_size
@@ -84,16 +86,19 @@ class DiskFile:
             offset += os.pwritev(self._descriptor, some, offset)
             while offset < end:
                 offset += os.pwrite(self._descriptor, b"".join(some)[offset - end :], offset)
+        self._end = offset
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self._descriptor, size)
 
     def sync(self) -> None:
         sync_descriptor(self._descriptor)
-        if self._has_bulk and sys.platform == "linux":
-            # Video is seldom read back soon, and would push the ledger out of the page cache.
-            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-            self._has_bulk = False
+        # Old evidence is seldom read, and video seldom soon. Both would push the ledger out of the page cache.
+        cold = self._end if self._has_bulk else self._end - self._end % _RECENT_BYTES - _RECENT_BYTES
+        if cold > self._released and sys.platform == "linux":
+            os.posix_fadvise(self._descriptor, 0, cold, os.POSIX_FADV_DONTNEED)
+            self._released = cold
+        self._has_bulk = False
 
     def close(self) -> None:
         os.close(self._descriptor)
