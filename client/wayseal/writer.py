@@ -4,7 +4,7 @@ import asyncio
 import os
 import select
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO, FileIO
@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 from wayseal.ledger import Ledger
 from wayseal.receipt import ProvedBatch, Receipt
-from wayseal.stream import Item, Sealed, Stream, seal_file
+from wayseal.stream import Sealed, Stream, seal_file
 from wayseal.transfers import Progress, Transfers, no_progress
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.heap import reuse_large_buffers

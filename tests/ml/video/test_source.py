@@ -1,9 +1,11 @@
 import socket
+import ssl
 import threading
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
+from urllib.request import urlopen
 
 import av
 import numpy as np
@@ -13,6 +15,7 @@ from tests.ml.video.footage import film, picture
 from wayseal import Refused, Unavailable
 from wayseal_ml.video import history, opening
 from wayseal_ml.video.source import open_source
+from wayseal_node.server import tls
 
 
 def read(source):
@@ -108,6 +111,17 @@ def test_a_stream_that_falls_silent_is_lost_and_its_past_can_still_be_cut(tmp_pa
         with pytest.raises(Unavailable, match=r"lost http://127.* silent"):
             list(source.frames())
         assert len(list(source.cut(14, 15).frames())) == 26
+
+
+def test_a_stream_with_a_certificate_that_nobody_vouches_for_is_refused(tmp_path, server):
+    film(tmp_path / "a.ts")
+    context = tls.new_context()
+    tls.load_key(context, "camera", bytes(32))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with urlopen(f"https://{server.address}/a.ts", context=ssl._create_unverified_context()) as response:
+        assert response.read() == (tmp_path / "a.ts").read_bytes()
+    with pytest.raises(Unavailable, match="cannot open https"):
+        read(f"https://{server.address}/a.ts")
 
 
 def test_a_stream_that_is_not_there():
