@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import aiohttp
 
@@ -15,6 +14,7 @@ from wayseal.files import StrPath
 from wayseal.profile import load_genesis
 from wayseal_lab.founding import ORGANISATIONS, admin_folder, found
 from wayseal_lab.process import LAUNCHER_MARK, NodeProcess
+from wayseal_lab.scratch import scratch_folder
 from wayseal_protocol.api import ChainStatus
 from wayseal_protocol.errors import Refused, Unavailable, WaysealError
 from wayseal_protocol.facts import MemberRole
@@ -220,7 +220,7 @@ class Cluster:
 
 @asynccontextmanager
 async def temporary_cluster(nodes: int = DEFAULT_NODES, vehicles: int = DEFAULT_VEHICLES) -> AsyncIterator[Cluster]:
-    with TemporaryDirectory(prefix="wayseal-") as folder:
+    with scratch_folder() as folder:
         cluster = await Cluster.up(folder, nodes, vehicles)
         try:
             yield cluster

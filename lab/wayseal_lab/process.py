@@ -16,6 +16,7 @@ from wayseal.files import write_public
 LAUNCHER = "wayseal_lab.chaos.launcher"
 LAUNCHER_MARK = Path("chaos", "launcher")
 """While a cluster's folder has this file, its nodes start under the launcher that gives them faults."""
+PID_FILE = "node.pid"
 
 _STOP_S = 20.0
 
@@ -25,7 +26,7 @@ class NodeProcess:
         self.folder = folder
         self.name = folder.name
         self.log_file = folder / "node.log"
-        self._pid_file = folder / "node.pid"
+        self._pid_file = folder / PID_FILE
 
     def find(self) -> psutil.Process | None:
         try:

@@ -6,8 +6,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,6 +19,7 @@ from wayseal_lab.attacks.patches import Patch, applied
 from wayseal_lab.attacks.verdict import NotLaunched, require
 from wayseal_lab.cluster import Cluster, NodeStatus
 from wayseal_lab.founding import found
+from wayseal_lab.scratch import scratch_folder
 from wayseal_node.control import ask_node
 from wayseal_node.home import Home
 from wayseal_node.keys import NodeKeys
@@ -204,8 +203,8 @@ async def _or_none(work: Awaitable[T]) -> T | None:
 async def new_arena(*, all_puppets: bool) -> AsyncIterator[Arena]:
     """The honest nodes are the production program, unless a defence is to be turned off in them."""
     puppets = (*HONEST, LIAR) if all_puppets else (LIAR,)
-    with TemporaryDirectory(prefix="wayseal-") as folder:
-        found(Path(folder), len(HONEST) + 1)
+    with scratch_folder() as folder:
+        found(folder, len(HONEST) + 1)
         cluster = Cluster(folder)
         try:
             for name in puppets:

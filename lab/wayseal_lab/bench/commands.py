@@ -6,13 +6,13 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from wayseal import Client
 from wayseal_lab.bench.meter import Figure, cpu_s, largest_mb, median_ms, p99_ms, processes_of
 from wayseal_lab.bench.workloads import RECORD_BYTES
 from wayseal_lab.bench.writes import writing
 from wayseal_lab.cluster import Cluster, temporary_cluster
+from wayseal_lab.scratch import scratch_folder
 from wayseal_protocol.errors import Unavailable
 from wayseal_protocol.limits import MIB
 
@@ -41,7 +41,7 @@ async def timed(*arguments: object) -> float:
 
 async def run_startup(seconds: float) -> list[Figure]:
     help_s = median([await timed("--help") for _ in range(_HELP_RUNS)])
-    with TemporaryDirectory(prefix="wayseal-") as folder:
+    with scratch_folder() as folder:
         up_s, cluster = await timed("cluster", "up", "--dir", folder), Cluster(folder)
         try:
             await asyncio.sleep(_SETTLE_S)

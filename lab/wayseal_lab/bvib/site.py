@@ -5,12 +5,12 @@ import fcntl
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from wayseal import Profile
 from wayseal.profile import load_genesis
 from wayseal_lab.bvib.crew import warm_up
 from wayseal_lab.cluster import Cluster
+from wayseal_lab.scratch import scratch_folder
 from wayseal_protocol.errors import Refused
 from wayseal_protocol.training import MAX_SERVERS, MAX_VEHICLES
 
@@ -37,7 +37,7 @@ async def site(folder: Path | None, nodes: int | None, servers: int, vehicles: i
     server_names, _ = names("server", servers), names("vehicle", vehicles)
     warm_up()
     with ExitStack() as stack:
-        folder = folder or Path(stack.enter_context(TemporaryDirectory(prefix="wayseal-")))
+        folder = folder or stack.enter_context(scratch_folder())
         (folder / "bvib").mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             fcntl.flock(stack.enter_context((folder / "bvib" / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
