@@ -11,15 +11,14 @@ from msgspec import Raw
 from wayseal.failover import NODE_FAILURES, Failover
 from wayseal.nodes import Nodes
 from wayseal.profile import Profile
-from wayseal_protocol.api import ChainStatus, Consistency, Find, Found, Lookup, Page, Request, Status, Submit, View
+from wayseal_protocol.api import ChainStatus, Find, Found, Lookup, Page, Request, Status, Submit, View
 from wayseal_protocol.era import Proved
 from wayseal_protocol.errors import Refused, Unavailable, Unproved
 from wayseal_protocol.leaf import FACTS_TOPIC, Proof
 from wayseal_protocol.limits import MAX_FRAME_BYTES, MIB, PAGE_ROWS
-from wayseal_protocol.merkle import check_consistency
 from wayseal_protocol.note import Checkpoint
 from wayseal_protocol.transaction import Transaction, read_header, sign_call, transaction_id
-from wayseal_protocol.wire import Chain, Hash, decode, encode
+from wayseal_protocol.wire import Chain, decode, encode
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -259,12 +258,3 @@ class Ledger:
                     self.anchor = max(self.anchor, checkpoint, key=lambda each: each.size)
 
         await self.ask(Status("notary"), ChainStatus, check)
-
-    async def check_consistent(self, chain: Chain, first: Checkpoint, second: Checkpoint) -> None:
-        """Raises `Unproved` unless one checkpoint's tree extends the other's."""
-        old, new = sorted((first, second), key=lambda each: each.size)
-        await self.ask(
-            Consistency(chain, old.size, new.size),
-            list[Hash],
-            lambda path: check_consistency(old.size, new.size, path, old.root, new.root),
-        )

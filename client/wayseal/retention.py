@@ -63,6 +63,14 @@ class Retention:
         """Lift this organisation's own hold."""
         return fact_in(await self._ledger.decide("retention", "hold", check_id(order, "an order"), "", False), Hold)
 
+    async def proposed(self) -> list[Erasure]:
+        """As an admin: the erasures, of any order, that await a majority."""
+
+        def erasures(leaves: list[Proved]) -> list[Erasure]:
+            return [fact_in(each, Erasure) for each in leaves]
+
+        return erasures([each async for each in self._ledger.pages("key", "retention", "proposed", (), erasures)])
+
     async def of_order(self, order: str) -> list[Erasure | Hold]:
         order = check_id(order, "an order")
 
@@ -81,4 +89,5 @@ class BlockingRetention(Twin):
     approve_erasure = blocking(Retention.approve_erasure)
     hold = blocking(Retention.hold)
     release = blocking(Retention.release)
+    proposed = blocking(Retention.proposed)
     of_order = blocking(Retention.of_order)

@@ -14,8 +14,10 @@ from wayseal import Profile, Refused, Unavailable, Unproved
 from wayseal.ledger import Ledger
 from wayseal.profile import load_genesis
 from wayseal.writer import MAX_INLINE_RECORD_BYTES
+from wayseal_protocol.api import Consistency
 from wayseal_protocol.keys import SeedSigner
 from wayseal_protocol.limits import CHUNK_BYTES, PAGE_ROWS
+from wayseal_protocol.merkle import check_consistency
 
 NOON = datetime(2027, 3, 1, 12, tzinfo=UTC)
 
@@ -79,8 +81,9 @@ async def test_concurrent_records_share_batches_and_each_gets_its_own_receipt(cl
             len({receipt.record for receipt in receipts}) == 5000 > 10 > len({receipt.batch.id for receipt in receipts})
         )
         assert [await enterprise.fetch(receipt.record) for receipt in receipts] == records
-        later = await vehicle.submit(order, b"later")
-        await enterprise.ledger.check_consistent("notary", receipts[0].checkpoint, later.checkpoint)
+        old, new = receipts[0].checkpoint, (await vehicle.submit(order, b"later")).checkpoint
+        path = await enterprise.ledger.ask(Consistency("notary", old.size, new.size), list[bytes], list)
+        check_consistency(old.size, new.size, path, old.root, new.root)
         policy = await enterprise.policy()
     proof, file = tmp_path / "r.tlog-proof", tmp_path / "file"
     receipts[77].export(proof)

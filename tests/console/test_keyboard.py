@@ -8,6 +8,8 @@ import wayseal
 from tests.clusters import eventually
 from tests.console.running import console_of, press, type_in
 
+COUNTER = "from wayseal_contracts import export\n\n\n@export\ndef one() -> int:\n    return 1\n"
+
 
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
@@ -113,6 +115,31 @@ async def test_an_operator_reads_blocks_and_approves_a_proposal_in_either_theme(
         await press(page, button(page, "Light / dark"))
         await page.reload()
         assert not await is_dark()
+
+
+async def test_an_operator_reviews_a_contract_and_approves_it_and_an_erasure(new_cluster, page):
+    cluster = await new_cluster()
+    order, source = await cluster.open_order("vehicle-1"), COUNTER + "# <script>alert(1)</script>\n"
+    async with cluster.connect("regulator-admin") as admin, cluster.connect("insurer-admin") as other:
+        await other.contracts.approve("counter", (await admin.contracts.deploy("counter", source)).hash)
+        async with cluster.connect("vehicle-1") as vehicle:
+            record = (await vehicle.submit(order, b"private")).record
+        erasure = await admin.retention.propose_erasure(order, "<b>Asked for</b>", batch=record)
+        async with console_of(cluster, "platform-admin") as console:
+            await console.open_in(page)
+            await press(page, link(page, "Proposals"))
+            await press(page, page.get_by_role("link", name="Review source"))
+            assert await page.inner_text("pre") == source
+            await press(page, button(page, "Approve"))
+            await expect(page.get_by_text("Version 1 of counter is deployed.")).to_be_visible()
+
+            await expect(page.get_by_text("<b>Asked for</b>")).to_be_visible()
+            await press(page, button(page, "Approve"))
+            await expect(page.get_by_text("That makes 2, which is not yet a majority.")).to_be_visible()
+            await expect(page.get_by_text("you have approved")).to_be_visible()
+            assert (await other.retention.approve_erasure(erasure.id)).status == "erased"
+            await page.reload()
+            await expect(page.get_by_text("No proposal is open")).to_be_visible()
 
 
 async def test_a_researcher_stops_nodes_cuts_links_and_sees_each_election(new_cluster, page):

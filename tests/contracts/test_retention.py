@@ -59,3 +59,17 @@ def test_only_admins_vote_and_only_a_closed_order_is_erased_whole(chains):
     chains.call("enterprise", "key", "orders.close", order)
     with pytest.raises(Refused, match="takes admin"):
         chains.call("enterprise", "key", "retention.approve_erasure", propose(chains, order))
+
+
+def test_an_admin_lists_the_erasures_that_would_still_erase_something(chains):
+    def listed():
+        positions, _ = chains.view("admin@insurer", "key", "retention.proposed", b"")
+        return {fact_of(chains.ledgers["key"].transaction(each).outcome).id for each in positions}
+
+    first, second = chains.open_order(), chains.open_order()
+    passing, twin, other = (propose(chains, order, BATCH) for order in (first, first, second))
+    assert listed() == {passing, twin, other}
+    approve(chains, passing, "enterprise", "insurer")
+    assert listed() == {other}
+    with pytest.raises(Refused, match="takes admin"):
+        chains.view("regulator", "key", "retention.proposed", b"")

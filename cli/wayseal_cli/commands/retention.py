@@ -73,11 +73,15 @@ async def release(order: OrderOption) -> Result:
 
 
 @command(app, "list")
-async def list_facts(order: OrderOption) -> Result:
-    """Show an order's erasures and holds."""
+async def list_facts(
+    order: Annotated[str | None, typer.Option("--order", metavar="ORDER", help="The order's id.")] = None,
+) -> Result:
+    """Show an order's erasures and holds. With no order, show an admin every erasure that awaits a majority."""
     async with connect() as client:
-        shown = [_shown(fact) for fact in await client.retention.of_order(order)]
+        facts = await (client.retention.proposed() if order is None else client.retention.of_order(order))
+    shown = [_shown(fact) for fact in facts]
     data = {
         name: [each for each, _ in shown if key in each] for name, key in (("erasures", "erasure"), ("holds", "hold"))
     }
-    return Result(data, [line for _, line in shown] or ["The order has no erasure and no hold."])
+    nothing = "No erasure awaits approval." if order is None else "The order has no erasure and no hold."
+    return Result(data, [line for _, line in shown] or [nothing])

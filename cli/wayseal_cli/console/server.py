@@ -15,7 +15,7 @@ from wayseal import Profile
 from wayseal_cli.console.drawing import templates
 from wayseal_cli.console.guard import HOST, Guard, add_headers
 from wayseal_cli.console.seat import Seat
-from wayseal_cli.console.views import access, bundles, evidence, incidents, lab, network, orders
+from wayseal_cli.console.views import access, bundles, evidence, incidents, lab, network, orders, proposals
 from wayseal_cli.console.visit import BY_SCRIPT, View, Visit
 from wayseal_lab.workbench import Workbench
 from wayseal_protocol.errors import Refused, Unavailable, Unproved, WaysealError
@@ -98,7 +98,8 @@ class _Console:
         application.on_response_prepare.append(add_headers)
         application.router.add_get("/enter/{token}", self._enter, name="enter", allow_head=False)
         application.router.add_get("/static/{name}", _static, name="static")
-        routes = [each for part in (network, orders, access, evidence, incidents, bundles, lab) for each in part.routes]
+        parts = (network, proposals, orders, access, evidence, incidents, bundles, lab)
+        routes = [each for part in parts for each in part.routes]
         for method, path, view in (("GET", "", _home), *routes, ("GET", "{rest:.*}", _nowhere)):
             application.router.add_route(method, "/{root}/{seat}/" + path, partial(self._visit, view))
         return application

@@ -56,6 +56,16 @@ def hold(call: Call, order: Id, reason: Reason, active: bool) -> None:
 
 
 @contract.view("key")
+def proposed(call: Call, cursor: bytes) -> Page:
+    """The erasures of any order that still lack a majority, and would still erase something."""
+    call.signer.require_role("list proposed erasures", "admin")
+    state, rows = call.state, register.erasures.scan(call.state, (), cursor, PAGE_ROWS)
+    waiting = [each for _, each in rows if not register.is_erased(state, each.order, each.batch)]
+    found = [register.positions.get(state, "retention", each.order, "erasure", each.id) for each in waiting]
+    return Page([position for position in found if position is not None], register.next_cursor(rows))
+
+
+@contract.view("key")
 def of_order(call: Call, order: Id, cursor: bytes) -> Page:
     """The order's erasures and holds."""
     if call.signer.role not in ("admin", "regulator"):

@@ -1,4 +1,4 @@
-"""For an operator: the chains, their blocks, and proposals to change the charter."""
+"""For an operator: the chains and their blocks."""
 
 from itertools import groupby
 
@@ -6,7 +6,6 @@ from aiohttp import web
 
 from wayseal.browse import blocks
 from wayseal_cli.console.visit import Routes, Visit
-from wayseal_protocol.amendment import contents
 from wayseal_protocol.wire import Chain
 
 routes = Routes()
@@ -32,17 +31,3 @@ async def list_blocks(visit: Visit) -> web.Response:
 async def transaction(visit: Visit) -> web.Response:
     recorded = await blocks.transaction(visit.seat.client.ledger, _chain(visit), visit.text("id"))
     return visit.show("transaction.html", chain=_chain(visit), it=recorded)
-
-
-@routes.page("proposals")
-async def proposals(visit: Visit) -> web.Response:
-    governance = visit.seat.client.governance
-    proposals, charter = await governance.proposals(), await governance.charter()
-    return visit.show("proposals.html", proposals=proposals, charter=charter, contents=contents(charter))
-
-
-@routes.action("proposals/{proposal}/approve")
-async def approve(visit: Visit) -> web.Response:
-    signed = await visit.seat.client.governance.approve(visit.text("proposal"))
-    waiting = f"has {len(signed.approvals)} of the {signed.needed} approvals that it needs"
-    return visit.done(f"The proposal {'has passed and is in force' if signed.passed else waiting}.", "proposals")
