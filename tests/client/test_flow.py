@@ -81,7 +81,8 @@ async def test_concurrent_records_share_batches_and_each_gets_its_own_receipt(cl
             len({receipt.record for receipt in receipts}) == 5000 > 10 > len({receipt.batch.id for receipt in receipts})
         )
         assert [await enterprise.fetch(receipt.record) for receipt in receipts] == records
-        old, new = receipts[0].checkpoint, (await vehicle.submit(order, b"later")).checkpoint
+        later = await vehicle.submit(order, b"later")
+        old, new = receipts[0].checkpoint, later.checkpoint
         path = await enterprise.ledger.ask(Consistency("notary", old.size, new.size), list[bytes], list)
         check_consistency(old.size, new.size, path, old.root, new.root)
         policy = await enterprise.policy()

@@ -104,8 +104,6 @@ class Door:
         def decide(undecided: _Undecided, is_link: bool) -> _Protocol:
             protocol = Link(asyncio.get_running_loop().create_future) if is_link else server()
             self._idle[protocol] = self._idle.pop(undecided, _Idle("", time.monotonic()))
-            if isinstance(protocol, Link):
-                group.create_task(self._serve(protocol))
             return protocol
 
         async with asyncio.TaskGroup() as group:
@@ -127,13 +125,18 @@ class Door:
                 self._make_room()
             protocol = new()
             idle = self._idle[protocol] = _Idle(address[0], time.monotonic())
-            idle.handshake = group.create_task(self._shake_hands(connection, protocol, idle))
+            idle.handshake = group.create_task(self._receive(connection, protocol, idle))
 
-    async def _shake_hands(self, connection: socket.socket, protocol: _Undecided, idle: _Idle) -> None:
-        with suppress(OSError):
+    async def _receive(self, connection: socket.socket, protocol: _Undecided, idle: _Idle) -> None:
+        try:
             loop = asyncio.get_running_loop()
-            await aiofastnet.connect_accepted_socket(loop, lambda: protocol, connection, ssl=self._tls)
-        idle.handshake = None
+            transport, _ = await aiofastnet.connect_accepted_socket(loop, lambda: protocol, connection, ssl=self._tls)
+        except OSError:
+            return
+        finally:
+            idle.handshake = None
+        if isinstance(link := transport.get_protocol(), Link):
+            await self._serve(link)
 
     async def _serve(self, link: Link) -> None:
         with link, suppress(ConnectionError, Refused):
