@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import random
+import socket
 import ssl
+import struct
 
 import aiohttp
 import pytest
@@ -18,8 +21,9 @@ from wayseal_protocol.api import Status, Submit
 from wayseal_protocol.errors import WaysealError
 from wayseal_protocol.leaf import Proof
 from wayseal_protocol.limits import CHUNK_BYTES, MAX_CALL_BYTES, MAX_FRAME_BYTES, MAX_HEADER_BYTES, MAX_INLINE_BYTES
+from wayseal_protocol.link import calling_context
 from wayseal_protocol.transaction import Transaction, read_header, sign_call
-from wayseal_protocol.wire import decode, encode
+from wayseal_protocol.wire import decode, encode, split_address
 
 
 def url(cluster, path, node="node-1"):
@@ -135,6 +139,21 @@ async def test_a_session_answers_a_ping_and_ends_at_a_frame_past_the_limit(clust
             link.transport.write((MAX_FRAME_BYTES + 1).to_bytes(4))
             with pytest.raises(ConnectionError):
                 await link.receive()
+
+
+async def test_garbage_and_resets_at_any_stage_of_a_link_leave_no_traceback(new_cluster):
+    cluster = await new_cluster(nodes=1, vehicles=0)
+    address, draw = split_address(cluster.trust().charter.nodes[0].address), random.Random(1)
+    for _ in range(200):
+        _, writer = await asyncio.open_connection(*address, ssl=draw.choice([None, calling_context()]))
+        junk = draw.randbytes(draw.choice([0, 3, 40, 5000]))
+        writer.write(draw.choice([b"", b"\x16\x03\x01\x00\x20", len(junk).to_bytes(4)]) + junk)
+        if draw.random() < 0.5:
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.transport.abort()
+    async with cluster.connect("insurer") as insurer:
+        assert await insurer.ledger.status("key", "node-1")
+    assert "Traceback" not in cluster.node("node-1").log_file.read_text()
 
 
 async def test_tls_below_1_3_is_refused(cluster):

@@ -131,22 +131,19 @@ class Door:
         try:
             loop = asyncio.get_running_loop()
             transport, _ = await aiofastnet.connect_accepted_socket(loop, lambda: protocol, connection, ssl=self._tls)
-        except OSError:
-            return
+            idle.handshake = None
+            if isinstance(link := transport.get_protocol(), Link):
+                with link:
+                    first_frame = await link.receive()
+                    self._idle.pop(link, None)
+                    await self._serve_link(link, first_frame)
+        except (OSError, Refused):
+            pass
+        except Exception:
+            # As with a request, a fault in serving one caller must not stop the node.
+            log.exception("connection_failed")
         finally:
             idle.handshake = None
-        if isinstance(link := transport.get_protocol(), Link):
-            await self._serve(link)
-
-    async def _serve(self, link: Link) -> None:
-        with link, suppress(ConnectionError, Refused):
-            first_frame = await link.receive()
-            self._idle.pop(link, None)
-            try:
-                await self._serve_link(link, first_frame)
-            except Exception:
-                # As with a request, a fault in serving one caller must not stop the node.
-                log.exception("link_failed")
 
     def _room(self) -> int:
         """The store must never run out of descriptors for the sake of strangers."""

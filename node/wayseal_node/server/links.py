@@ -1,7 +1,6 @@
 """The links that others open to this node: members' sessions, and peers' lanes."""
 
 import asyncio
-from contextlib import suppress
 
 from wayseal_node.server.caller import Caller
 from wayseal_node.server.chains import Chains
@@ -28,15 +27,14 @@ class Links:
         self._metrics = metrics
 
     async def serve(self, link: Link, first_frame: Bytes) -> None:
-        with suppress(ConnectionError):
-            try:
-                hello = decode(first_frame, Hello, "hello")
-                if hello.route == "session":
-                    await self._session(link, await self._gate.admit(hello.authorization))
-                else:
-                    await self._lane(link, self._gate.read_credential(hello.authorization), hello.route)
-            except WaysealError as error:
-                await link.send(encode(Failure.of(error)))
+        try:
+            hello = decode(first_frame, Hello, "hello")
+            if hello.route == "session":
+                await self._session(link, await self._gate.admit(hello.authorization))
+            else:
+                await self._lane(link, self._gate.read_credential(hello.authorization), hello.route)
+        except WaysealError as error:
+            link.write(encode(Failure.of(error)))
 
     async def _session(self, link: Link, caller: Caller) -> None:
         link.max_bytes = MAX_FRAME_BYTES
