@@ -111,7 +111,7 @@ class Link:
 
     def write(self, frame: bytes) -> None:
         """Does not wait for room. On a closed link, the frame is lost."""
-        if self.transport:
+        if self.transport and not self.transport.is_closing():
             head = len(frame).to_bytes(_HEAD_BYTES)
             self.transport.writelines((head + frame,) if len(frame) < _SMALL_BYTES else (head, frame))
 

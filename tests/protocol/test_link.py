@@ -21,6 +21,9 @@ class Wire:
     def resume_reading(self):
         self.is_paused = False
 
+    def is_closing(self):
+        return self.is_aborted
+
     def abort(self):
         self.is_aborted = True
 
