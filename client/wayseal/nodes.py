@@ -112,11 +112,8 @@ class Nodes:
         loop = asyncio.get_running_loop()
         link, address = Link(loop.create_future, MAX_ANSWER_BYTES), split_address(self._address(node))
         async with asyncio.timeout(_SESSION_FACTOR * self.patience_s):
-            try:
-                await aiofastnet.create_connection(loop, link.as_protocol, *address, ssl=calling_context())
-            except OSError as error:
-                raise ConnectionError("cannot connect") from error
-            return await link.open(ticket, route)
+            connecting = aiofastnet.create_connection(loop, link.as_protocol, *address, ssl=calling_context())
+            return await link.open(connecting, ticket, route)
 
     async def _open(self, node: str) -> Connection:
         link = await self.link(node, await self.greet(node), "session")

@@ -8,7 +8,7 @@ Nothing here touches a socket. `Link` has the methods by which an event loop dri
 
 import ssl
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 from hashlib import sha256
 from typing import Any, Literal
@@ -80,9 +80,13 @@ class Link:
         _wake(self._arrival)
         _wake(self._room)
 
-    async def open(self, ticket: Ticket, route: Route) -> "Link":
+    async def open(self, connecting: Awaitable[object], ticket: Ticket, route: Route) -> "Link":
         """As the caller. Nothing is sent to a node that lacks the ticket's certificate."""
         try:
+            try:
+                await connecting
+            except OSError as error:
+                raise ConnectionError("cannot connect") from error
             tls = self._open_transport().get_extra_info("ssl_object")
             if sha256(tls.getpeercert(binary_form=True) or b"").digest() != ticket.certificate_sha256:
                 raise Unproved("wrong-node", "its certificate is not the one in its greeting")
@@ -90,6 +94,7 @@ class Link:
             if failure := decode(await self.receive(), Failure | None, "answer"):  # type: ignore[arg-type]
                 raise failure.error()
         except BaseException:
+            # Also if cancelled while connecting: aiofastnet would go on watching the descriptor that it has closed.
             self.close()
             raise
         return self

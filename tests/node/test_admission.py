@@ -21,7 +21,7 @@ from wayseal_protocol.api import Status, Submit
 from wayseal_protocol.errors import WaysealError
 from wayseal_protocol.leaf import Proof
 from wayseal_protocol.limits import CHUNK_BYTES, MAX_CALL_BYTES, MAX_FRAME_BYTES, MAX_HEADER_BYTES, MAX_INLINE_BYTES
-from wayseal_protocol.link import calling_context
+from wayseal_protocol.link import Link, calling_context
 from wayseal_protocol.transaction import Transaction, read_header, sign_call
 from wayseal_protocol.wire import decode, encode, split_address
 
@@ -139,6 +139,23 @@ async def test_a_session_answers_a_ping_and_ends_at_a_frame_past_the_limit(clust
             link.transport.write((MAX_FRAME_BYTES + 1).to_bytes(4))
             with pytest.raises(ConnectionError):
                 await link.receive()
+
+
+async def test_a_link_that_is_cancelled_just_as_its_handshake_ends_is_closed_at_once(cluster, monkeypatch):
+    made, links = Link.connection_made, []
+
+    def cancelling(link, transport):
+        made(link, transport)
+        links.append(link)
+        opening.cancel()
+
+    async with cluster.connect("insurer") as insurer:
+        nodes = insurer.ledger.nodes
+        ticket = await nodes.greet("node-1")
+        monkeypatch.setattr(Link, "connection_made", cancelling)
+        opening = asyncio.create_task(nodes.link("node-1", ticket, "session"))
+        await asyncio.wait([opening])
+    assert opening.cancelled() and [link.transport for link in links] == [None]
 
 
 async def test_garbage_and_resets_at_any_stage_of_a_link_leave_no_traceback(new_cluster):

@@ -22,7 +22,7 @@ UNREACHABLE = (aiohttp.ClientError, OSError, TimeoutError, WaysealError)
 """What a call to a peer may raise."""
 
 _UNACKNOWLEDGED_MS = 5000
-_CONNECT_S, _ANSWER_S = 3, 15
+_CONNECT_S = 3
 
 _pin = lru_cache(maxsize=256)(aiohttp.Fingerprint)
 """Connections are pooled by the pin's identity."""
@@ -41,7 +41,7 @@ class Dialer:
         self._tickets: dict[str, tuple[float, Ticket]] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=lambda at: _fail_early(socket.socket(*at[:3]))),
-            timeout=aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=_ANSWER_S),
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=15),
             auto_decompress=False,
             read_bufsize=CHUNK_BYTES,
         )
@@ -77,11 +77,12 @@ class Dialer:
     async def link(self, node: str, lane: Lane) -> Link:
         ticket, loop = await self.greet(node), asyncio.get_running_loop()
         link, address = Link(loop.create_future), split_address(self._address(node))
-        async with asyncio.timeout(_CONNECT_S):
-            transport, _ = await aiofastnet.create_connection(loop, link.as_protocol, *address, ssl=calling_context())
-        _fail_early(transport.get_extra_info("socket"))
-        async with asyncio.timeout(_ANSWER_S):
-            return await link.open(ticket, lane)
+        async with asyncio.timeout(2 * _CONNECT_S):
+            connecting = aiofastnet.create_connection(loop, link.as_protocol, *address, ssl=calling_context())
+            await link.open(connecting, ticket, lane)
+        if link.transport:
+            _fail_early(link.transport.get_extra_info("socket"))
+        return link
 
     @asynccontextmanager
     async def request(
