@@ -40,12 +40,12 @@ class Hello(Wire, frozen=True):
 
 
 @cache
-def calling_context() -> ssl.SSLContext:
-    """It accepts any certificate, since `Link.open` checks for the one that is pinned."""
+def calling_context(protocols: tuple[str, ...] = (ALPN,)) -> ssl.SSLContext:
+    """It accepts any certificate, so the caller must check it before sending, as `Link.open` does."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.minimum_version = ssl.TLSVersion.TLSv1_3
-    context.set_alpn_protocols([ALPN])
+    context.set_alpn_protocols(protocols)
     return context
 
 

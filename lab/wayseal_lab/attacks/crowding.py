@@ -25,7 +25,7 @@ from wayseal_protocol.batch import Notarised
 from wayseal_protocol.errors import Unavailable
 from wayseal_protocol.limits import MAX_INLINE_BYTES, MIB
 from wayseal_protocol.transaction import transaction_id
-from wayseal_protocol.wire import encode
+from wayseal_protocol.wire import encode, split_address
 
 _TARGET = HONEST[0]
 _RATE, _REQUESTS = 20, 4000
@@ -72,11 +72,11 @@ async def slow_connections(arena: Arena) -> Verdict:
     if 0 <= files < 2 * count:
         require(not 0 <= most_files < count + 256, f"this process may open only {most_files:,} files")
         resource.setrlimit(resource.RLIMIT_NOFILE, (count + 256, most_files))
-    host, _, port = arena.home(_TARGET).config().listen.rpartition(":")
+    address = split_address(arena.home(_TARGET).config().listen)
     connections = [arena.stack.enter_context(socket.socket()) for _ in range(count)]
     for connection in connections:
         connection.setblocking(False)
-        await asyncio.get_running_loop().sock_connect(connection, (host, int(port)))
+        await asyncio.get_running_loop().sock_connect(connection, address)
         connection.send(b"\x16\x03\x01")
     # The node accepts connections in order, so by the end of this it has met them all.
     await _serves_others(arena)

@@ -25,16 +25,13 @@ from wayseal_node.server import run
 from wayseal_node.server.room import Room
 from wayseal_node.server.running import RunningChain
 from wayseal_node.server.standing import Standing
+from wayseal_protocol.wire import split_address
 
 _POLL_S = 0.05
 _FULL_FILE_BYTES = 4096
 """On a full disk a file can still fill its first block."""
 
 _serve, _address, _room = run.serve, Standing.address, vars(Room)["free_bytes"]
-
-
-def _port_of(address: str) -> int:
-    return int(address.rpartition(":")[2])
 
 
 class Surroundings:
@@ -93,7 +90,7 @@ class Surroundings:
 
     def _to_peer(self, peer: str, public: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         launched = Launched.read(self._cluster, peer)
-        port = launched.port if launched and psutil.pid_exists(launched.pid) else _port_of(public)
+        port = launched.port if launched and psutil.pid_exists(launched.pid) else split_address(public)[1]
         self._own(asyncio.create_task(relay(reader, writer, port, *self._link_with(peer))))
 
     def _way_to(self, peer: str) -> str | None:
@@ -108,7 +105,7 @@ class Surroundings:
     async def serve(self, stop: asyncio.Event) -> None:
         standing = self._standing
         self._look()
-        front = socket.create_server((HOST, _port_of(standing.config.listen)))
+        front = socket.create_server((HOST, split_address(standing.config.listen)[1]))
         standing.config = replace(standing.config, listen=f"{HOST}:{self._port}")
         self._own(asyncio.create_task(_accept(self._from_client, front)))
         self._own(asyncio.create_task(self._watch()))

@@ -22,8 +22,9 @@ from wayseal_protocol.charter import Node
 from wayseal_protocol.errors import Refused, Unavailable, Unproved, WaysealError
 from wayseal_protocol.handshake import Credential, Greeting, answer_greeting, read_greeting
 from wayseal_protocol.limits import KIB, MIB
+from wayseal_protocol.link import calling_context
 from wayseal_protocol.training import Post
-from wayseal_protocol.wire import decode, encode
+from wayseal_protocol.wire import decode, encode, split_address
 
 PATIENCE_S = 30.0
 """For any one message. Both ends speak far more often than that."""
@@ -120,14 +121,11 @@ class Line:
 
     @classmethod
     async def dial(cls, post: Post, run: Run, traffic: Traffic) -> Self:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.minimum_version = ssl.TLSVersion.TLSv1_3
         # There is no authority to ask. The certificate's key is checked against the chain below.
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        host, _, port = post.address.rpartition(":")
+        context = calling_context(protocols=())
         with _as_unavailable():
             async with asyncio.timeout(PATIENCE_S):
-                reader, writer = await asyncio.open_connection(host.strip("[]"), int(port), ssl=context, limit=MIB)
+                reader, writer = await asyncio.open_connection(*split_address(post.address), ssl=context, limit=MIB)
         line = cls(reader, writer, traffic)
         try:
             tls = writer.get_extra_info("ssl_object")
